@@ -1,0 +1,140 @@
+// Each operation through each interface that users call.
+#pragma once
+
+#include <iterator>
+#include <rowfuse/rowfuse.cuh>
+#include <stdexcept>
+#include <utility>
+
+#include "case.h"
+#include "copy_floor.cuh"
+#include "workload.cuh"
+
+namespace bench {
+
+namespace rf = rowfuse;
+
+inline void check(const rf::Status& status) {
+  if (!status.ok()) throw std::runtime_error(status.message());
+}
+
+template <int Op, class T>
+auto output_of(const Tensors<T>& t) {
+  if constexpr (operations[Op].output == Output::fp8_row) {
+    return rf::quantize_per_row(t.codes, t.scales);
+  } else if constexpr (operations[Op].output == Output::fp8_static) {
+    return rf::quantize_static(t.codes, static_scale);
+  } else {
+    return rf::store(t.y);
+  }
+}
+
+template <int Op, class T>
+rf::Status call(const Tensors<T>& t, const rf::LaunchOptions& options) {
+  constexpr Operation op = operations[Op];
+  const auto out = output_of<Op>(t);
+  if constexpr (op.norm == Norm::none) {
+    return rf::convert(t.x, out, options);
+  } else if constexpr (op.norm == Norm::rms && op.residual) {
+    return rf::add_rms_norm(t.x, t.residual, t.sum, t.weight, eps, out, options);
+  } else if constexpr (op.norm == Norm::rms) {
+    return rf::rms_norm(t.x, t.weight, eps, out, options);
+  } else if constexpr (op.residual) {
+    return rf::add_layer_norm(t.x, t.residual, t.sum, rf::affine(t.weight, t.bias), eps, out,
+                              options);
+  } else {
+    return rf::layer_norm(t.x, rf::affine(t.weight, t.bias), eps, out, options);
+  }
+}
+
+/// Calls `use` with the stages that follow the load, as a user would write them.
+template <int Op, class T, class Use>
+void with_steps(const Tensors<T>& t, Use use) {
+  const auto finish = [&](const auto&... head) {
+    if constexpr (operations[Op].norm == Norm::none) {
+      use(head..., output_of<Op>(t));
+    } else if constexpr (operations[Op].norm == Norm::rms) {
+      use(head..., rf::rms_normalize(eps), rf::mul(t.weight), output_of<Op>(t));
+    } else {
+      use(head..., rf::layer_normalize(eps), rf::mul(t.weight), rf::add(t.bias), output_of<Op>(t));
+    }
+  };
+  if constexpr (operations[Op].residual) {
+    finish(rf::add(t.residual), rf::round_to<T>(), rf::store(t.sum));
+  } else {
+    finish();
+  }
+}
+
+template <int Threads, class T, class... Steps>
+__global__ void __launch_bounds__(Threads)
+    block_level_kernel(rf::Matrix<const T> x, rf::Matrix<const T> residual, Steps... steps) {
+  using Row = rf::BlockRow<Threads, 16>;
+  constexpr unsigned rows_ahead = (2U << 20U) / (Row::max_cols * sizeof(T));
+  __shared__ typename Row::TempStorage scratch;
+  const Row row(scratch, blockIdx.x, x.cols());
+  if (blockIdx.x < rows_ahead) {
+    row.prefetch(x);
+    row.prefetch(residual);
+  }
+  row.prefetch(x, rows_ahead);
+  rf::wait_for_previous_kernel();
+  rf::release_next_kernel();
+  typename Row::Values values{};
+  row.run(values, rf::load(x), steps...);
+}
+
+template <class T, class... Steps>
+void launch_block_level(const Tensors<T>& t, const rf::LaunchOptions& options,
+                        const Steps&... steps) {
+  const auto launch = [&](auto kernel, int threads) {
+    launch_kernel(kernel, t.x.rows(), threads, options.dependent_launch, options.stream, t.x,
+                  t.residual, steps...);
+  };
+  if (t.x.cols() <= 4096) {
+    launch(block_level_kernel<256, T, Steps...>, 256);
+  } else if (t.x.cols() <= 7168) {
+    launch(block_level_kernel<448, T, Steps...>, 448);
+  } else {
+    throw std::runtime_error("the block-level kernels are built for up to 7168 columns");
+  }
+}
+
+template <int Op, class T>
+void launch_through(Interface interface, const Tensors<T>& t, const rf::LaunchOptions& options) {
+  if (interface == Interface::call) {
+    check(call<Op>(t, options));
+    return;
+  }
+  with_steps<Op>(t, [&](const auto&... steps) {
+    if (interface == Interface::pipeline) {
+      check(rf::launch(rf::pipeline(rf::load(t.x), steps...), options));
+    } else {
+      launch_block_level(t, options, steps...);
+    }
+  });
+}
+
+/// Checks a case's output once, then gives its microseconds a launch.
+template <class T, int... Op>
+double time_case(const Case& spec, const Settings& settings,
+                 std::integer_sequence<int, Op...> /*ops*/) {
+  const Workload<T> workload(spec);
+  const auto launch = [&](int set, cudaStream_t stream) {
+    rf::LaunchOptions options(stream);
+    options.dependent_launch = settings.dependent_launch;
+    ((spec.operation == Op ? launch_through<Op>(settings.interface, workload.tensors(set), options)
+                           : void()),
+     ...);
+  };
+  launch(0, nullptr);
+  workload.check_output();
+  return time_launches(sets_for(spec.bytes()), launch);
+}
+
+template <class T>
+double time_case(const Case& spec, const Settings& settings) {
+  return time_case<T>(spec, settings, std::make_integer_sequence<int, std::size(operations)>{});
+}
+
+}  // namespace bench

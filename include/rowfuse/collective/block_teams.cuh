@@ -1,0 +1,117 @@
+// Teams within one block. team.cuh says what a team is.
+#pragma once
+
+#include "../core/config.cuh"
+#include "merge_tree.cuh"
+#include "team.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+/// A power of two of lanes, up to a warp.
+class LaneTeam : public DeviceTeam<LaneTeam> {
+ public:
+  [[nodiscard]] ROWFUSE_DEVICE int lanes() const { return size(); }
+
+  template <class State, class Statistic>
+  ROWFUSE_DEVICE State merge(const State& state, const Statistic& statistic) const {
+    // Teams of one warp may take different branches. A run-time mask allows that, but costs four
+    // more instructions a shuffle, so it is used only when they have.
+    if (ROWFUSE_UNLIKELY(__activemask() != whole_warp)) {
+      const unsigned first_lane = threadIdx.y * blockDim.x % warp_size;
+      return merge(state, statistic, whole_warp >> (warp_size - blockDim.x) << first_lane);
+    }
+    return merge(state, statistic, whole_warp);
+  }
+
+ private:
+  template <class State, class Statistic>
+  ROWFUSE_DEVICE State merge(State state, const Statistic& statistic, unsigned mask) const {
+    const int width = size();
+    ROWFUSE_UNROLL
+    for (int distance = 1; distance < warp_size; distance *= 2) {
+      if (distance >= width) break;
+      state = merge_neighbours(state, statistic, mask, distance);
+    }
+    return shuffle_words(state, [=](unsigned word) { return __shfl_sync(mask, word, 0, width); });
+  }
+};
+
+inline constexpr int max_warps_teams_per_block = 4;
+
+/// Up to `MaxWarps` whole warps, with a barrier of their own. `Alone` says that the block holds no
+/// other team. Each of the two, known at compile time, saves a single row about 0.04 us.
+template <bool Alone, int MaxWarps>
+class WarpsTeam : public DeviceTeam<WarpsTeam<Alone, MaxWarps>> {
+ public:
+  static constexpr int max_size = MaxWarps * warp_size;
+
+  [[nodiscard]] ROWFUSE_DEVICE Index index() const {
+    return Alone ? blockIdx.x : this->index_of_slot(slot_);
+  }
+
+  template <class State, class Statistic>
+  ROWFUSE_DEVICE State merge(State state, const Statistic& statistic) {
+    auto& states = next_scratch<State>();
+    const unsigned warps = blockDim.x / warp_size;
+    states.pad(warps, statistic);
+    state = merge_warp(state, statistic);
+    if (threadIdx.x % warp_size == 0) states.put(threadIdx.x / warp_size, state);
+    synchronize();
+    // A branch round the padding would cost more, by keeping the compiler from overlapping work.
+    return states.merge(statistic);
+  }
+
+ private:
+  // Alternating between two buffers needs one barrier a reduction instead of two.
+  template <class State>
+  ROWFUSE_DEVICE WarpStates<State, MaxWarps>& next_scratch() {
+    __shared__ WarpStates<State, MaxWarps> scratch[Alone ? 1 : max_warps_teams_per_block][2];
+    parity_ ^= 1U;
+    return scratch[slot_][parity_];
+  }
+
+  // The barrier's number is a constant in each case: for one in a register, ptxas reserves all 16
+  // and so limits the blocks on a multiprocessor.
+  ROWFUSE_DEVICE void synchronize() const {
+    static_assert(max_warps_teams_per_block == 4);
+    if (Alone) {
+      __syncthreads();
+      return;
+    }
+    asm volatile(
+        "{ .reg .pred is0, is1, is2, is3;"
+        "  setp.eq.u32 is0, %0, 0; setp.eq.u32 is1, %0, 1;"
+        "  setp.eq.u32 is2, %0, 2; setp.eq.u32 is3, %0, 3;"
+        "  @is0 bar.sync 0, %1; @is1 bar.sync 1, %1;"
+        "  @is2 bar.sync 2, %1; @is3 bar.sync 3, %1; }" ::"r"(slot_),
+        "r"(blockDim.x)
+        : "memory");
+  }
+
+  // The shuffle tells the compiler that a warp's lanes agree, which saves it checks for divergence.
+  unsigned slot_ = Alone ? 0 : __shfl_sync(whole_warp, threadIdx.y, 0);
+  unsigned parity_ = 0;
+};
+
+using BlockTeam = WarpsTeam<true, max_team_warps>;
+using HalfBlockTeam = WarpsTeam<true, max_team_warps / 2>;
+using SharingTeam = WarpsTeam<false, max_team_warps / 4>;
+
+/// Either kind, chosen by the block's shape: one kernel for the paths where size beats speed.
+class AnyTeam : public DeviceTeam<AnyTeam> {
+ public:
+  [[nodiscard]] ROWFUSE_DEVICE int lanes() const { return size() < warp_size ? size() : warp_size; }
+
+  template <class State, class Statistic>
+  ROWFUSE_DEVICE State merge(const State& state, const Statistic& statistic) {
+    return size() > warp_size ? warps_.merge(state, statistic) : lanes_.merge(state, statistic);
+  }
+
+ private:
+  LaneTeam lanes_;
+  WarpsTeam<false, max_team_warps> warps_;
+};
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END

@@ -1,0 +1,37 @@
+// Version, namespace and function qualifiers.
+#pragma once
+
+#include <cuda/std/cstdint>
+
+#define ROWFUSE_VERSION_MAJOR 0
+#define ROWFUSE_VERSION_MINOR 1
+#define ROWFUSE_VERSION_PATCH 0
+
+// The inline namespace lets two releases live in one program.
+#define ROWFUSE_NAMESPACE_BEGIN \
+  namespace rowfuse {           \
+  inline namespace v0_1 {
+#define ROWFUSE_NAMESPACE_END \
+  }                           \
+  }
+
+// Device code must inline fully to keep a row in registers; on the host that only slows the build.
+#ifdef __CUDA_ARCH__
+#define ROWFUSE_HOST_DEVICE __host__ __device__ __forceinline__
+#define ROWFUSE_UNROLL _Pragma("unroll")
+#define ROWFUSE_NO_UNROLL _Pragma("unroll 1")
+#define ROWFUSE_UNLIKELY(condition) __builtin_expect(static_cast<bool>(condition), 0)
+#else
+#define ROWFUSE_HOST_DEVICE __host__ __device__ inline
+#define ROWFUSE_UNROLL
+#define ROWFUSE_NO_UNROLL
+#define ROWFUSE_UNLIKELY(condition) (condition)
+#endif
+#define ROWFUSE_DEVICE __device__ __forceinline__
+
+ROWFUSE_NAMESPACE_BEGIN
+
+/// The type of every size, stride and index.
+using Index = ::cuda::std::int64_t;
+
+ROWFUSE_NAMESPACE_END

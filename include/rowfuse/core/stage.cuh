@@ -1,0 +1,72 @@
+// The protocol between stages and the engine. docs/architecture.md describes it.
+#pragma once
+
+#include <cuda/std/type_traits>
+
+#include "config.cuh"
+#include "tuple.cuh"
+#include "views.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+/// Stages see a row as packs of this many consecutive values, whatever the element types are.
+inline constexpr int pack_size = 8;
+
+/// The state of a stage that does not reduce.
+struct NoState {};
+
+/// Base of every stage, with the defaults that a stage may hide. A stage also has:
+///
+///   static constexpr const char* name;
+///   State reduce(Row& row) const;                                    // if it reduces
+///   Pack<T, 8> map(const State&, float8 values, OperandPacks...) const;
+///
+/// `map` returns the new values or, in a sink, the pack to store in its first output.
+struct Stage {
+  /// Starts a pipeline. Its first operand is a matrix, which gives the shape.
+  static constexpr bool is_source = false;
+  /// Needs statistics of the whole row before it can handle a pack.
+  static constexpr bool reduces = false;
+  /// Writes to its outputs and passes the values on unchanged.
+  static constexpr bool is_sink = false;
+
+  /// The views and constants that it reads. The engine loads them and passes their packs.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Tuple<> operands() const { return {}; }
+  /// The views that it writes.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Tuple<> outputs() const { return {}; }
+  /// What messages call its buffers, operands first; null if the stage's name says enough.
+  ROWFUSE_HOST_DEVICE static constexpr const char* buffer_name(int /*index*/) { return nullptr; }
+  /// What is wrong with its parameters, or null.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE const char* problem() const { return nullptr; }
+};
+
+/// What a factory returns after its static_assert has failed, so that no second error follows.
+struct InvalidStage : Stage {};
+
+template <class T>
+inline constexpr bool is_stage = ::cuda::std::is_base_of_v<Stage, T>;
+
+/// `T` if it is a stage, else a stage with the default traits.
+template <class T>
+using TraitsOf = ::cuda::std::conditional_t<is_stage<T>, T, Stage>;
+
+template <class... Ts>
+inline constexpr bool any_invalid = (::cuda::std::is_same_v<Ts, InvalidStage> || ...);
+
+template <class Stages>
+inline constexpr bool any_reduces = false;
+template <class... Ts>
+inline constexpr bool any_reduces<Tuple<Ts...>> = (Ts::reduces || ...);
+
+/// Calls `visit` on every operand and output.
+template <class Stages, class Visit>
+ROWFUSE_HOST_DEVICE void for_each_view(const Stages& stages, Visit visit) {
+  for_each_item(stages, [&](const auto& stage) {
+    for_each_item(stage.operands(), visit);
+    for_each_item(stage.outputs(), visit);
+  });
+}
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END

@@ -1,0 +1,209 @@
+// Typed, shaped views of memory. They own nothing and check nothing: the call that uses them does.
+#pragma once
+
+#include <cuda/std/type_traits>
+
+#include "config.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+
+/// Stands for an argument that is left out.
+struct None {};
+#ifdef __CUDA_ARCH__
+static __device__ constexpr None none{};
+#else
+inline constexpr None none{};
+#endif
+
+/// One of the two leading axes of a matrix. The stride is in elements.
+struct Axis {
+  Index count;
+  Index stride;
+};
+
+namespace detail {
+
+template <class From, class To>
+using IfAddsConst = ::cuda::std::enable_if_t<::cuda::std::is_same_v<const From, To>, int>;
+
+/// Divides numbers below 2^31 by a multiply and a shift; the GPU has no integer division.
+class IndexDivisor {
+ public:
+  static constexpr Index limit = Index{1} << 31;
+
+  /// Gives 0 for every dividend.
+  IndexDivisor() = default;
+
+  /// `divisor` is in [1, limit].
+  ROWFUSE_HOST_DEVICE explicit IndexDivisor(Index divisor) : shift_(31) {
+    while ((Index{1} << (shift_ - 31)) < divisor) ++shift_;
+    multiplier_ = static_cast<unsigned>(((Index{1} << shift_) + divisor - 1) / divisor);
+  }
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE unsigned divide(unsigned dividend) const {
+    return static_cast<unsigned>((::cuda::std::uint64_t{dividend} * multiplier_) >> shift_);
+  }
+
+ private:
+  unsigned multiplier_ = 0;
+  unsigned shift_ = 0;
+};
+
+}  // namespace detail
+
+/// Rows of contiguous elements, with one row stride or two.
+template <class T>
+class Matrix {
+ public:
+  using value_type = ::cuda::std::remove_const_t<T>;
+
+  Matrix() = default;
+
+  ROWFUSE_HOST_DEVICE Matrix(T* data, Index rows, Index cols, Index row_stride)
+      : data_(data), stride_(row_stride), cols_(cols), inner_count_(rows) {}
+
+  /// Row r starts at (r / inner.count) * outer.stride + (r % inner.count) * inner.stride.
+  ROWFUSE_HOST_DEVICE Matrix(T* data, Axis outer, Axis inner, Index cols)
+      : Matrix(data, inner.count, cols, inner.stride) {
+    outer_count_ = outer.count;
+    if (outer.count != 1 && inner.count > 0 && inner.count < detail::IndexDivisor::limit) {
+      jump_ = outer.stride - inner.count * inner.stride;
+      by_inner_count_ = detail::IndexDivisor(inner.count);
+    }
+  }
+
+  template <class U, detail::IfAddsConst<U, T> = 0>
+  ROWFUSE_HOST_DEVICE Matrix(const Matrix<U>& other) : Matrix(other.data_, other) {}
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE T* data() const { return data_; }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Index rows() const { return outer_count_ * inner_count_; }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Index cols() const { return cols_; }
+  /// With one stride, `inner()` holds all rows and `outer().count` is 1.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Axis inner() const { return {inner_count_, stride_}; }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Axis outer() const {
+    return {outer_count_, jump_ + inner_count_ * stride_};
+  }
+
+  /// The first element of a row.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE T* row(Index index) const {
+    return data_ + (index * stride_ + by_inner_count_.divide(static_cast<unsigned>(index)) * jump_);
+  }
+
+  /// The same bytes as another type of the same size, such as FP8 kept in a `uint8_t` buffer.
+  template <class U>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE auto as() const {
+    static_assert(sizeof(U) == sizeof(T), "rowfuse: as<U>() needs a type of the same size");
+    using Element = ::cuda::std::conditional_t<::cuda::std::is_const_v<T>, const U, U>;
+    return Matrix<Element>(reinterpret_cast<Element*>(data_), *this);
+  }
+
+ private:
+  template <class>
+  friend class Matrix;
+
+  template <class U>
+  ROWFUSE_HOST_DEVICE Matrix(T* data, const Matrix<U>& shape)
+      : data_(data),
+        stride_(shape.stride_),
+        jump_(shape.jump_),
+        by_inner_count_(shape.by_inner_count_),
+        cols_(shape.cols_),
+        inner_count_(shape.inner_count_),
+        outer_count_(shape.outer_count_) {}
+
+  T* data_ = nullptr;
+  Index stride_ = 0;
+  Index jump_ = 0;  // What an outer step adds beyond the inner strides; 0 with one stride.
+  detail::IndexDivisor by_inner_count_;
+  Index cols_ = 0;
+  Index inner_count_ = 0;
+  Index outer_count_ = 1;
+};
+
+/// What one element of a `Vector` belongs to.
+enum class Per : unsigned char { column, row, tensor };
+
+/// Contiguous elements, one for each column or row of a matrix, or one for all of it.
+template <class T, Per Scope>
+class Vector {
+ public:
+  using value_type = ::cuda::std::remove_const_t<T>;
+
+  Vector() = default;
+  ROWFUSE_HOST_DEVICE Vector(T* data, Index size) : data_(data), size_(size) {}
+
+  template <class U, detail::IfAddsConst<U, T> = 0>
+  ROWFUSE_HOST_DEVICE Vector(const Vector<U, Scope>& other) : Vector(other.data(), other.size()) {}
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE T* data() const { return data_; }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Index size() const { return size_; }
+
+ private:
+  T* data_ = nullptr;
+  Index size_ = 0;
+};
+
+template <class T>
+using PerColumn = Vector<T, Per::column>;
+template <class T>
+using PerRow = Vector<T, Per::row>;
+template <class T>
+using PerTensor = Vector<T, Per::tensor>;
+
+template <class T>
+ROWFUSE_HOST_DEVICE Matrix<T> matrix(T* data, Index rows, Index cols) {
+  return {data, rows, cols, cols};
+}
+
+template <class T>
+ROWFUSE_HOST_DEVICE Matrix<T> matrix(T* data, Index rows, Index cols, Index row_stride) {
+  return {data, rows, cols, row_stride};
+}
+
+/// Two row strides: `matrix(qkv, {tokens, token_stride}, {heads, head_size}, head_size)`.
+template <class T>
+ROWFUSE_HOST_DEVICE Matrix<T> matrix(T* data, Axis outer, Axis inner, Index cols) {
+  return {data, outer, inner, cols};
+}
+
+template <class T>
+ROWFUSE_HOST_DEVICE PerColumn<T> per_column(T* data, Index cols) {
+  return {data, cols};
+}
+
+template <class T>
+ROWFUSE_HOST_DEVICE PerRow<T> per_row(T* data, Index rows) {
+  return {data, rows};
+}
+
+/// One value that the kernel reads from memory.
+template <class T>
+ROWFUSE_HOST_DEVICE PerTensor<T> per_tensor(T* data) {
+  return {data, 1};
+}
+
+namespace detail {
+
+template <class View>
+inline constexpr bool is_matrix = false;
+template <class T>
+inline constexpr bool is_matrix<Matrix<T>> = true;
+
+template <class T>
+inline constexpr bool varies_by_column = is_matrix<T>;
+template <class T>
+inline constexpr bool varies_by_column<PerColumn<T>> = true;
+
+template <class T>
+ROWFUSE_HOST_DEVICE Matrix<const T> read_only(const Matrix<T>& view) {
+  return view;
+}
+
+template <class T, Per Scope>
+ROWFUSE_HOST_DEVICE Vector<const T, Scope> read_only(const Vector<T, Scope>& view) {
+  return view;
+}
+
+}  // namespace detail
+
+ROWFUSE_NAMESPACE_END

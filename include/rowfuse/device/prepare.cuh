@@ -1,0 +1,32 @@
+// What `launch` and `run_on_host` both do first.
+#pragma once
+
+#include <optional>
+
+#include "../core/config.cuh"
+#include "../core/pipeline.cuh"
+#include "../core/status.cuh"
+#include "../core/validate.cuh"
+#include "plan.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+/// Checks the arguments, then calls `run(stages, rows, cols, plan)` unless there are no rows.
+template <class... Stages, class Run>
+static Status check_and_run(const Pipeline<Stages...>& pipeline,
+                            [[maybe_unused]] const std::optional<Plan>& forced,
+                            [[maybe_unused]] Run run) {
+  if (Status status = rowfuse::validate(pipeline); !status.ok()) return status;
+  if constexpr (Pipeline<Stages...>::well_formed) {
+    const auto input = pipeline.input();
+    const bool is_forced = any_reduces<Tuple<Stages...>> && forced.has_value();
+    const Plan plan = is_forced ? *forced : plan_for(input.cols());
+    if (Status status = check_plan(plan, input.cols()); !status.ok()) return status;
+    if (input.rows() > 0) return run(pipeline.stages, input.rows(), input.cols(), plan);
+  }
+  return {};
+}
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END

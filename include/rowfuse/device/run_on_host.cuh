@@ -1,0 +1,31 @@
+// The CPU twin of `launch`.
+#pragma once
+
+#include <optional>
+
+#include "../core/config.cuh"
+#include "../core/pipeline.cuh"
+#include "../core/status.cuh"
+#include "../engine/host_executor.cuh"
+#include "plan.cuh"
+#include "prepare.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+
+/// Runs a pipeline over host pointers, on the calling thread. The library's stages give the bits
+/// that the GPU gives with the same plan.
+template <class... Stages>
+static Status run_on_host(const Pipeline<Stages...>& pipeline,
+                          const std::optional<Plan>& plan = std::nullopt) {
+  const auto run = [](const auto& stages, Index rows, Index cols, const Plan& chosen) {
+    if (chosen.packs_per_thread == detail::large_tile) {
+      detail::execute_on_host<detail::large_tile>(stages, rows, cols, chosen.threads_per_row);
+    } else {
+      detail::execute_on_host<detail::small_tile>(stages, rows, cols, chosen.threads_per_row);
+    }
+    return Status{};
+  };
+  return detail::check_and_run(pipeline, plan, run);
+}
+
+ROWFUSE_NAMESPACE_END

@@ -1,0 +1,22 @@
+// Runs stages on the host, merging in the order of the GPU's threads.
+#pragma once
+
+#include "../collective/host_team.cuh"
+#include "../core/config.cuh"
+#include "reread_row.cuh"
+#include "tile.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+template <int Packs, class Stages>
+void execute_on_host(const Stages& stages, Index rows, Index cols, int threads_per_row) {
+  HostTeam team(threads_per_row);
+  const RowWidth width(cols);
+  for (Index row = 0; row < rows; ++row) {
+    RereadRow<Tile<Packs, false>, Stages, HostTeam>(stages, team, row, width).run();
+  }
+}
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END

@@ -1,0 +1,97 @@
+// The packs of a row that one thread holds at a time.
+#pragma once
+
+#include "../collective/coalesced_store.cuh"
+#include "../collective/merge_tree.cuh"
+#include "../collective/pack_io.cuh"
+#include "../core/config.cuh"
+#include "../core/stage.cuh"
+#include "../numeric/pack.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+/// Each warp takes a contiguous run of the row and deals its packs to its lanes in turn, so that
+/// every access is coalesced. `Aligned` promises that each pack is whole or absent, and that every
+/// buffer is aligned for vector access.
+template <int Packs, bool Aligned>
+class Tile {
+ public:
+  static constexpr int packs = Packs;
+  using Values = float8[Packs];
+
+  /// The columns that a team holds at once.
+  ROWFUSE_HOST_DEVICE static constexpr int capacity(int threads) {
+    return threads * Packs * pack_size;
+  }
+
+  /// A thread's share of `width` columns. `lanes` of its team share a warp.
+  ROWFUSE_HOST_DEVICE Tile(int width, unsigned thread, int lanes)
+      : first_col_(static_cast<int>(thread / warp_size * warp_size * Packs + thread % warp_size) *
+                   pack_size),
+        pack_step_(lanes * pack_size),
+        left_(width - first_col_) {}
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE int first_col() const { return first_col_; }
+  /// The columns from the thread's first value to pack `p`.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE int offset(int p) const { return p * pack_step_; }
+  /// Whether value `i` of pack `p` is in the row and not padding.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE bool holds(int p, int i = 0) const {
+    return left_ - offset(p) > (Aligned ? 0 : i);
+  }
+
+  /// `first` points at the thread's first value. Padding reads as zero bits.
+  template <class T>
+  ROWFUSE_HOST_DEVICE RawPack<T, pack_size> load(const T* first, int p) const {
+    if constexpr (Aligned) {
+      RawPack<T, pack_size> raw{};
+      if (holds(p)) raw = load_raw<pack_size>(first + offset(p));
+      return raw;
+    } else {
+      return load_raw<pack_size>(first + offset(p), left_ - offset(p));
+    }
+  }
+
+  /// All threads of the team call it together.
+  template <class T>
+  ROWFUSE_HOST_DEVICE void store(T* first, int p, const Pack<T, pack_size>& pack) const {
+    // The threads' first values lie whole packs apart, so all take the same branch.
+    if (!Aligned && (left_ % pack_size != 0 || !is_pack_aligned<pack_size>(first))) {
+      rowfuse::store_pack(first + offset(p), pack, left_ - offset(p));
+      return;
+    }
+#ifdef __CUDA_ARCH__
+    if constexpr (sizeof pack == 2 * sizeof(uint4)) {
+      store_coalesced(first + offset(p), pack, left_ - offset(p), pack_step_ / pack_size);
+      return;
+    }
+#endif
+    if (holds(p)) rowfuse::store_pack(first + offset(p), pack);
+  }
+
+  /// The statistic of `map(value)` over the tile, without the padding.
+  template <class Statistic, class Map>
+  ROWFUSE_HOST_DEVICE auto accumulate(const Values& values, const Statistic& statistic,
+                                      const Map& map) const {
+    auto total = statistic.identity();
+    ROWFUSE_UNROLL
+    for (int p = 0; p < Packs; ++p) {
+      // Each pack starts afresh: the chains are independent, and rounding errors stay small.
+      auto state = statistic.identity();
+      ROWFUSE_UNROLL
+      for (int i = 0; i < pack_size; ++i) {
+        if (Aligned || holds(p, i)) state = statistic.accumulate(state, map(values[p][i]));
+      }
+      if (holds(p)) total = p == 0 ? state : statistic(total, state);
+    }
+    return total;
+  }
+
+ private:
+  int first_col_;
+  int pack_step_;
+  int left_;
+};
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END

@@ -1,0 +1,23 @@
+// All of rowfuse. Each header below also stands alone.
+#pragma once
+
+#include "collective/all_reduce.cuh"
+#include "collective/dependent_launch.cuh"
+#include "collective/pack_io.cuh"
+#include "core/pipeline.cuh"
+#include "core/status.cuh"
+#include "core/validate.cuh"
+#include "core/views.cuh"
+#include "device/launch.cuh"
+#include "device/run_on_host.cuh"
+#include "engine/block_row.cuh"
+#include "numeric/cast.cuh"
+#include "numeric/dtype.cuh"
+#include "numeric/statistics.cuh"
+#include "ops/convert.cuh"
+#include "ops/norms.cuh"
+#include "stages/load_store.cuh"
+#include "stages/normalize.cuh"
+#include "stages/quantize.cuh"
+#include "stages/row_transform.cuh"
+#include "stages/transform.cuh"

@@ -1,0 +1,173 @@
+// RMSNorm and LayerNorm, without weight and bias.
+//
+// An ordinary row takes one reduction. A row whose squares leave float32's range, or whose mean
+// would cancel its variance, is reduced again, scaled and shifted.
+#pragma once
+
+#include "../core/config.cuh"
+#include "../numeric/exact.cuh"
+#include "../numeric/format.cuh"
+#include "../numeric/statistics.cuh"
+#include "row_transform.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+/// A row's power-of-two prescale, and the eps that goes with it.
+struct Prescale {
+  float factor;
+  float eps;
+
+  /// Whether mean square + eps neither overflowed nor owes anything to underflowed squares.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE bool suits(float total) const {
+    const float lowest = eps >= 0x1p-100F ? 0.0F : 0x1p-30F;
+    return total >= lowest && total <= 0x1p126F;
+  }
+
+  /// Brings the larger of `peak` and sqrt(eps) near 2^32: squares then sum safely, and the final
+  /// factor is below 1, so that a prescaled value underflows only if its result does.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Prescale fitted_to(float peak) const {
+    const unsigned eps_bits = exact::to_bits(eps) & 0x7FFFFFFFU;
+    const unsigned of_peak = (exact::to_bits(peak) >> 23U) & 0xFFU;
+    const unsigned of_eps = eps_bits == 0 ? 0 : ((eps_bits >> 23U) + 127) / 2;
+    const unsigned wanted = 2 * 127 + 32 - (of_peak > of_eps ? of_peak : of_eps);
+    const float fitted = exact::from_bits((wanted < 254 ? wanted : 254) << 23U);
+    return {fitted, exact::mul(exact::mul(eps, fitted), fitted)};
+  }
+
+  /// 1 / sqrt(variance + eps), finite for a variance of 0, and 0 for Inf.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE float inverse_deviation(float variance) const {
+    const float total = exact::maximum(exact::add(variance, eps), 0x1p-126F);
+    return total > Format<float>::max ? 0.0F : exact::inverse_sqrt(total);
+  }
+};
+
+struct Line {
+  float slope;
+  float intercept;
+  ROWFUSE_HOST_DEVICE float operator()(float value) const {
+    return exact::fma(value, slope, intercept);
+  }
+};
+
+struct Factor {
+  float factor;
+  ROWFUSE_HOST_DEVICE float operator()(float value) const { return exact::mul(value, factor); }
+};
+
+/// What normalizes one row. For an ordinary row, `first` changes nothing.
+template <class Step>
+struct TwoSteps {
+  Step first;
+  Step second;
+  ROWFUSE_HOST_DEVICE float operator()(float value) const { return second(first(value)); }
+};
+
+struct RmsRule {
+  static constexpr const char* name = "rms_normalize";
+  float eps;
+
+  template <class Row>
+  ROWFUSE_HOST_DEVICE TwoSteps<Factor> operator()(Row& row) const {
+    Prescale prescale{1.0F, eps};
+    const float total = exact::fma(row.all_reduce(SumOfSquares{}), row.inverse_cols(), eps);
+    float factor = exact::inverse_sqrt(total);
+    const bool unusual = !prescale.suits(total);
+    if (ROWFUSE_UNLIKELY(unusual)) {
+      prescale = prescale.fitted_to(row.all_reduce(AbsMax{}));
+      const float squares = row.all_reduce(SumOfSquares{}, Factor{prescale.factor});
+      factor = prescale.inverse_deviation(exact::mul(squares, row.inverse_cols()));
+    }
+    return {{prescale.factor}, {factor}};
+  }
+};
+
+/// Unlike MeanVariance, it merges by plain sums, with no division in each step of the tree.
+struct SumAndSquares {
+  struct State {
+    float sum;
+    float squares;
+  };
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE State identity() const { return {0.0F, 0.0F}; }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE State accumulate(State state, float value) const {
+    return {exact::add(state.sum, value), exact::fma(value, value, state.squares)};
+  }
+  ROWFUSE_HOST_DEVICE State operator()(State a, State b) const {
+    return {exact::add(a.sum, b.sum), exact::add(a.squares, b.squares)};
+  }
+};
+
+struct Moments {
+  float mean;
+  float mean_square;
+
+  ROWFUSE_HOST_DEVICE Moments(SumAndSquares::State sums, float inverse_count)
+      : mean(exact::mul(sums.sum, inverse_count)),
+        mean_square(exact::mul(sums.squares, inverse_count)) {}
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE float variance() const {
+    return exact::fma(exact::negate(mean), mean, mean_square);
+  }
+  /// Whether `variance()` would magnify rounding errors by more than 4 / 3.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE bool cancel() const {
+    return exact::fma(exact::mul(mean, -4.0F), mean, mean_square) < 0.0F;
+  }
+};
+
+struct LayerRule {
+  static constexpr const char* name = "layer_normalize";
+  float eps;
+
+  template <class Row>
+  ROWFUSE_HOST_DEVICE TwoSteps<Line> operator()(Row& row) const {
+    Prescale prescale{1.0F, eps};
+    Line centre{1.0F, 0.0F};
+    Moments moments(row.all_reduce(SumAndSquares{}), row.inverse_cols());
+    float factor = exact::inverse_sqrt(exact::add(moments.variance(), eps));
+    const bool in_range = prescale.suits(exact::add(moments.mean_square, eps));
+    const bool unusual = moments.cancel() || !in_range;
+    if (ROWFUSE_UNLIKELY(unusual)) {
+      if (!in_range) {
+        prescale = prescale.fitted_to(row.all_reduce(AbsMax{}));
+        centre.slope = prescale.factor;
+        moments.mean = 0.0F;
+      }
+      // At worst: scale, subtract the mean, subtract that mean's rounding error. A constant row
+      // is then exactly zero.
+      ROWFUSE_NO_UNROLL
+      for (int pass = 0; pass < 3; ++pass) {
+        centre.intercept = exact::add(centre.intercept, exact::negate(moments.mean));
+        moments = Moments(row.all_reduce(SumAndSquares{}, centre), row.inverse_cols());
+        if (!moments.cancel()) break;
+      }
+      factor = prescale.inverse_deviation(moments.variance());
+    }
+    return {centre, {factor, exact::mul(exact::negate(moments.mean), factor)}};
+  }
+};
+
+template <class Rule>
+struct Normalize : RowTransform<Rule> {
+  static constexpr const char* name = Rule::name;
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE const char* problem() const {
+    const float eps = this->rule.eps;
+    return eps >= 0.0F && eps <= Format<float>::max ? nullptr
+                                                    : "eps must be finite and not negative";
+  }
+};
+
+}  // namespace detail
+
+/// x / sqrt(mean(x^2) + eps).
+ROWFUSE_HOST_DEVICE detail::Normalize<detail::RmsRule> rms_normalize(float eps) {
+  return {{{}, {eps}}};
+}
+
+/// (x - mean) / sqrt(population variance + eps).
+ROWFUSE_HOST_DEVICE detail::Normalize<detail::LayerRule> layer_normalize(float eps) {
+  return {{{}, {eps}}};
+}
+
+ROWFUSE_NAMESPACE_END

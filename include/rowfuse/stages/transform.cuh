@@ -1,0 +1,137 @@
+// Stages that map each element on its own.
+#pragma once
+
+#include <cuda/std/type_traits>
+#include <cuda/std/utility>
+
+#include "../core/config.cuh"
+#include "../core/stage.cuh"
+#include "../core/tuple.cuh"
+#include "../numeric/cast.cuh"
+#include "../numeric/exact.cuh"
+#include "operand.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+template <class>
+struct FloatFor {
+  using type = float;
+};
+
+template <class Enable, class Functor, class... Args>
+inline constexpr bool maps_to_float = false;
+template <class Functor, class... Args>
+inline constexpr bool maps_to_float<
+    ::cuda::std::enable_if_t<::cuda::std::is_convertible_v<
+        decltype(::cuda::std::declval<const Functor&>()(::cuda::std::declval<Args>()...)), float>>,
+    Functor, Args...> = true;
+
+template <class Functor, class... Packs>
+ROWFUSE_HOST_DEVICE float8 map_elements(const Functor& functor, const Packs&... packs) {
+  float8 result;
+  ROWFUSE_UNROLL
+  for (int i = 0; i < pack_size; ++i) result[i] = functor(packs[i]...);
+  return result;
+}
+
+template <class Functor, class... Operands>
+struct Transform : Stage {
+  static constexpr const char* name = "transform";
+
+  Functor functor;
+  Tuple<Operands...> inputs;
+
+  ROWFUSE_HOST_DEVICE static constexpr const char* buffer_name(int index) {
+    constexpr const char* names[] = {"operand 1", "operand 2", "operand 3", "operand 4"};
+    return sizeof...(Operands) > 1 && index < 4 ? names[index] : nullptr;
+  }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE auto operands() const { return inputs; }
+  template <class... Packs>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE float8 map(NoState /*state*/, const float8& values,
+                                               const Packs&... packs) const {
+    return detail::map_elements(functor, values, cast_pack<float>(packs)...);
+  }
+};
+
+struct Plus {
+  static constexpr const char* name = "add";
+  ROWFUSE_HOST_DEVICE float operator()(float a, float b) const { return exact::add(a, b); }
+};
+
+struct Times {
+  static constexpr const char* name = "mul";
+  ROWFUSE_HOST_DEVICE float operator()(float a, float b) const { return exact::mul(a, b); }
+};
+
+template <class Operator, class Operand>
+struct Arithmetic : Transform<Operator, Operand> {
+  static constexpr const char* name = Operator::name;
+};
+
+template <class T>
+struct RoundTo : Stage {
+  static constexpr const char* name = "round_to";
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE float8 map(NoState /*state*/, const float8& values) const {
+    return cast_pack<float>(cast_pack<T>(values));
+  }
+};
+
+/// Takes the place of a stage whose argument is `none`.
+using Skip = RoundTo<float>;
+
+template <class Operator, class Operand>
+ROWFUSE_HOST_DEVICE auto arithmetic([[maybe_unused]] const Operand& operand) {
+  if constexpr (::cuda::std::is_same_v<Operand, None>) {
+    return Skip{};
+  } else if constexpr (check_operands<Operand>()) {
+    return Arithmetic<Operator, OperandOf<Operand>>{{{}, {}, tuple_of(as_operand(operand))}};
+  } else {
+    return InvalidStage{};
+  }
+}
+
+}  // namespace detail
+
+/// Replaces each value by `functor(value, operands...)`, all floats. The functor may run more than
+/// once for an element, and on padding, so it must have no side effects.
+template <class Functor, class... Operands>
+ROWFUSE_HOST_DEVICE auto transform([[maybe_unused]] const Functor& functor,
+                                   [[maybe_unused]] const Operands&... operands) {
+  constexpr bool callable =
+      ::cuda::std::is_class_v<Functor> &&
+      detail::maps_to_float<void, Functor, float, typename detail::FloatFor<Operands>::type...>;
+  if constexpr (!callable) {
+    static_assert(callable,
+                  "rowfuse: the functor needs a const operator() that takes a float for the value "
+                  "and one for each operand, and returns a float");
+    return detail::InvalidStage{};
+  } else if constexpr (detail::check_operands<Operands...>()) {
+    return detail::Transform<Functor, detail::OperandOf<Operands>...>{
+        {}, functor, detail::tuple_of(detail::as_operand(operands)...)};
+  } else {
+    return detail::InvalidStage{};
+  }
+}
+
+/// Adds an operand; `none` adds nothing.
+template <class Operand>
+ROWFUSE_HOST_DEVICE auto add(const Operand& operand) {
+  return detail::arithmetic<detail::Plus>(operand);
+}
+
+/// Multiplies by an operand; `none` changes nothing.
+template <class Operand>
+ROWFUSE_HOST_DEVICE auto mul(const Operand& operand) {
+  return detail::arithmetic<detail::Times>(operand);
+}
+
+/// Rounds each value as storing it in a `T` would.
+template <class T>
+ROWFUSE_HOST_DEVICE auto round_to() {
+  static_assert(has_format_v<T>, "rowfuse: round_to needs a type that has an rf::Format");
+  return ::cuda::std::conditional_t<has_format_v<T>, detail::RoundTo<T>, detail::InvalidStage>{};
+}
+
+ROWFUSE_NAMESPACE_END

@@ -1,0 +1,74 @@
+// The operations on one row, as plain loops: norms in double, quantizers in float.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <vector>
+
+#include "formats.h"
+
+namespace reference {
+
+using Values = std::vector<double>;
+
+/// Each result with the size of its largest term, in whose ulps an error is measured.
+struct Normalized {
+  Values values;
+  Values largest_terms;
+};
+
+/// LayerNorm if `centred`, else RMSNorm. An empty weight or bias is left out.
+inline Normalized normalize(const Values& x, bool centred, double eps, const Values& weight = {},
+                            const Values& bias = {}) {
+  const auto count = static_cast<double>(x.size());
+  double mean = 0;
+  if (centred) {
+    for (const double value : x) mean += value;
+    mean /= count;
+  }
+  double variance = 0;
+  for (const double value : x) variance += (value - mean) * (value - mean);
+  variance /= count;
+  const double factor = variance + eps == 0 ? 0 : 1 / std::sqrt(variance + eps);
+  // A mean is a sum of terms as large as the deviation.
+  const double mean_terms = centred ? std::max(std::fabs(mean), std::sqrt(variance)) : 0;
+
+  Normalized result;
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const double w = weight.empty() ? 1 : weight[i];
+    const double b = bias.empty() ? 0 : bias[i];
+    const double value = (x[i] - mean) * factor * w + b;
+    const double scaled = std::max(std::fabs(x[i]), mean_terms) * factor * std::fabs(w);
+    result.values.push_back(value);
+    result.largest_terms.push_back(std::max({scaled, std::fabs(b), std::fabs(value)}));
+  }
+  return result;
+}
+
+/// x + y in float, stored in `format`.
+inline Values add(const Values& x, const Values& y, const Format& format) {
+  Values sum;
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    sum.push_back(round_to(format, static_cast<float>(x[i]) + static_cast<float>(y[i])));
+  }
+  return sum;
+}
+
+inline float row_scale(const Values& x, const Format& format) {
+  float peak = 0;
+  for (const double value : x) {
+    if (!std::isfinite(value)) return static_cast<float>(nan);
+    peak = std::max(peak, static_cast<float>(std::fabs(value)));
+  }
+  return std::max(peak / static_cast<float>(format.largest), 0x1p-126F);
+}
+
+/// The values of the codes.
+inline Values quantize(const Values& x, float scale, const Format& format) {
+  Values codes;
+  for (const double value : x) codes.push_back(round_to(format, static_cast<float>(value) / scale));
+  return codes;
+}
+
+}  // namespace reference
