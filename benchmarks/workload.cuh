@@ -95,7 +95,7 @@ class Workload {
     const bool centred = op_.norm == Norm::layer;
     const reference::Normalized expected =
         op_.norm == Norm::none
-            ? reference::Normalized{x, x}
+            ? reference::Normalized{x, x, x}
             : reference::normalize(x, centred, eps, read(tensors.weight.data()),
                                    centred ? read(tensors.bias.data()) : support::Values{});
 
@@ -109,10 +109,8 @@ class Workload {
     }
     const reference::Format format = quantized ? reference::e4m3 : support::format_of<T>();
     for (std::int64_t i = 0; i < cols_; ++i) {
-      const double term = expected.largest_terms[i] / scale;
-      const double allowed =
-          std::max(reference::ulp(format, term), 8 * reference::ulp(reference::f32, term));
-      if (!(std::fabs(got[i] - expected.values[i] / scale) <= allowed)) return false;
+      const double error = std::fabs(got[i] - expected.values[i] / scale);
+      if (!(error <= expected.tolerance(i, format, scale))) return false;
     }
     return true;
   }

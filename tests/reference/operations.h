@@ -12,10 +12,18 @@ namespace reference {
 
 using Values = std::vector<double>;
 
-/// Each result with the size of its largest term, in whose ulps an error is measured.
 struct Normalized {
   Values values;
+  /// The size of each result's largest term, in whose ulps an error is measured.
   Values largest_terms;
+  /// The same, with the terms of the mean counted too. They matter only at float32's precision.
+  Values largest_float_terms;
+
+  /// One ulp of a narrow format, or a few of float32, whichever is more.
+  [[nodiscard]] double tolerance(std::size_t i, const Format& format, double scale = 1) const {
+    return std::max(ulp(format, largest_terms[i] / scale),
+                    6 * ulp(f32, largest_float_terms[i] / scale));
+  }
 };
 
 /// LayerNorm if `centred`, else RMSNorm. An empty weight or bias is left out.
@@ -31,17 +39,18 @@ inline Normalized normalize(const Values& x, bool centred, double eps, const Val
   for (const double value : x) variance += (value - mean) * (value - mean);
   variance /= count;
   const double factor = variance + eps == 0 ? 0 : 1 / std::sqrt(variance + eps);
-  // A mean is a sum of terms as large as the deviation.
-  const double mean_terms = centred ? std::max(std::fabs(mean), std::sqrt(variance)) : 0;
 
   Normalized result;
   for (std::size_t i = 0; i < x.size(); ++i) {
     const double w = weight.empty() ? 1 : weight[i];
     const double b = bias.empty() ? 0 : bias[i];
     const double value = (x[i] - mean) * factor * w + b;
-    const double scaled = std::max(std::fabs(x[i]), mean_terms) * factor * std::fabs(w);
+    const double gain = factor * std::fabs(w);
+    const double term =
+        std::max({std::fabs(x[i]) * gain, std::fabs(mean) * gain, std::fabs(b), std::fabs(value)});
     result.values.push_back(value);
-    result.largest_terms.push_back(std::max({scaled, std::fabs(b), std::fabs(value)}));
+    result.largest_terms.push_back(term);
+    result.largest_float_terms.push_back(std::max(term, centred ? std::sqrt(variance) * gain : 0));
   }
   return result;
 }

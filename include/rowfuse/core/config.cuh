@@ -7,13 +7,25 @@
 #define ROWFUSE_VERSION_MINOR 1
 #define ROWFUSE_VERSION_PATCH 0
 
+// If a user's functor lacks __device__, nvcc only warns and leaves the call out of the kernel.
+// Within the library that warning is an error.
+#ifdef __NVCC_DIAG_PRAGMA_SUPPORT__
+#define ROWFUSE_STRICT_CALLS_BEGIN _Pragma("nv_diagnostic push") _Pragma("nv_diag_error 20014")
+#define ROWFUSE_STRICT_CALLS_END _Pragma("nv_diagnostic pop")
+#else
+#define ROWFUSE_STRICT_CALLS_BEGIN
+#define ROWFUSE_STRICT_CALLS_END
+#endif
+
 // The inline namespace lets two releases live in one program.
 #define ROWFUSE_NAMESPACE_BEGIN \
+  ROWFUSE_STRICT_CALLS_BEGIN    \
   namespace rowfuse {           \
   inline namespace v0_1 {
 #define ROWFUSE_NAMESPACE_END \
   }                           \
-  }
+  }                           \
+  ROWFUSE_STRICT_CALLS_END
 
 // Device code must inline fully to keep a row in registers; on the host that only slows the build.
 #ifdef __CUDA_ARCH__

@@ -16,6 +16,12 @@ inline constexpr int pack_size = 8;
 /// The state of a stage that does not reduce.
 struct NoState {};
 
+/// What is wrong with a stage's parameter, if anything.
+struct Problem {
+  const char* parameter = nullptr;
+  const char* text = nullptr;
+};
+
 /// Base of every stage, with the defaults that a stage may hide. A stage also has:
 ///
 ///   static constexpr const char* name;
@@ -37,8 +43,7 @@ struct Stage {
   [[nodiscard]] ROWFUSE_HOST_DEVICE Tuple<> outputs() const { return {}; }
   /// What messages call its buffers, operands first; null if the stage's name says enough.
   ROWFUSE_HOST_DEVICE static constexpr const char* buffer_name(int /*index*/) { return nullptr; }
-  /// What is wrong with its parameters, or null.
-  [[nodiscard]] ROWFUSE_HOST_DEVICE const char* problem() const { return nullptr; }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Problem problem() const { return {}; }
 };
 
 /// What a factory returns after its static_assert has failed, so that no second error follows.

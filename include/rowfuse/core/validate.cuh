@@ -178,8 +178,9 @@ class Arguments {
     origin_ = {stage_names_ != nullptr ? stage_names_[stages_] : nullptr, S::name, stages_ + 1,
                nullptr};
     ++stages_;
-    if (const char* problem = stage.problem(); problem != nullptr && status_.ok()) {
-      status_ = origin_.refuse(problem);
+    if (const Problem problem = stage.problem(); problem.text != nullptr && status_.ok()) {
+      origin_.part = problem.parameter;
+      status_ = origin_.refuse(problem.text);
     }
     const auto operands = stage.operands();
     const auto outputs = stage.outputs();

@@ -13,15 +13,15 @@ namespace detail {
 
 template <int Packs, bool Aligned, class Team, class Stages>
 static Kernel* in_registers() {
-  static Kernel kernel(
-      reinterpret_cast<const void*>(register_kernel<Tile<Packs, Aligned>, Team, Stages>));
+  static Kernel kernel{
+      reinterpret_cast<const void*>(register_kernel<Tile<Packs, Aligned>, Team, Stages>)};
   return &kernel;
 }
 
 template <class Stages>
 static Kernel* rereading() {
-  static Kernel kernel(
-      reinterpret_cast<const void*>(reread_kernel<Tile<large_tile, false>, Stages>));
+  static Kernel kernel{
+      reinterpret_cast<const void*>(reread_kernel<Tile<large_tile, false>, Stages>)};
   return &kernel;
 }
 

@@ -21,43 +21,38 @@ struct alignas(8) KernelFacts {
   [[nodiscard]] constexpr bool has_sm90_features() const { return ptx_version >= 90; }
 };
 
-/// A kernel that asks the runtime once for each device. Safe from many threads.
-class Kernel {
- public:
-  explicit Kernel(const void* function) : function_(function) {}
-
-  [[nodiscard]] const void* function() const { return function_; }
-
-  cudaError_t get_facts(KernelFacts& facts) {
-    int device = 0;
-    cudaError_t error = cudaGetDevice(&device);
-    if (error != cudaSuccess) return error;
-    const bool has_entry = device < cached_devices;
-    facts = has_entry ? known_[device].load(std::memory_order_relaxed) : KernelFacts{};
-    if (facts.ptx_version != 0) return cudaSuccess;
-
-    cudaFuncAttributes attributes{};
-    int multiprocessors = 0;
-    int l2_bytes = 0;
-    error = cudaFuncGetAttributes(&attributes, function_);
-    if (error != cudaSuccess) return error;
-    error = cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
-    if (error != cudaSuccess) return error;
-    error = cudaDeviceGetAttribute(&l2_bytes, cudaDevAttrL2CacheSize, device);
-    if (error != cudaSuccess) return error;
-
-    facts = {static_cast<short>(attributes.ptxVersion), static_cast<short>(attributes.numRegs),
-             static_cast<short>(multiprocessors), static_cast<short>(l2_bytes / (1 << 20))};
-    if (has_entry) known_[device].store(facts, std::memory_order_relaxed);
-    return cudaSuccess;
-  }
-
- private:
+/// A kernel, with its facts for the devices that it has run on.
+struct Kernel {
   static constexpr int cached_devices = 32;
 
-  const void* function_;
-  std::atomic<KernelFacts> known_[cached_devices] = {};
+  const void* function;
+  std::atomic<KernelFacts> known[cached_devices] = {};
 };
+
+/// Asks the runtime once for each device. Safe from many threads.
+static inline cudaError_t get_facts(Kernel& kernel, KernelFacts& facts) {
+  int device = 0;
+  cudaError_t error = cudaGetDevice(&device);
+  if (error != cudaSuccess) return error;
+  const bool has_entry = device < Kernel::cached_devices;
+  facts = has_entry ? kernel.known[device].load(std::memory_order_relaxed) : KernelFacts{};
+  if (facts.ptx_version != 0) return cudaSuccess;
+
+  cudaFuncAttributes attributes{};
+  int multiprocessors = 0;
+  int l2_bytes = 0;
+  error = cudaFuncGetAttributes(&attributes, kernel.function);
+  if (error != cudaSuccess) return error;
+  error = cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
+  if (error != cudaSuccess) return error;
+  error = cudaDeviceGetAttribute(&l2_bytes, cudaDevAttrL2CacheSize, device);
+  if (error != cudaSuccess) return error;
+
+  facts = {static_cast<short>(attributes.ptxVersion), static_cast<short>(attributes.numRegs),
+           static_cast<short>(multiprocessors), static_cast<short>(l2_bytes / (1 << 20))};
+  if (has_entry) kernel.known[device].store(facts, std::memory_order_relaxed);
+  return cudaSuccess;
+}
 
 }  // namespace detail
 ROWFUSE_NAMESPACE_END

@@ -1,5 +1,6 @@
-// The kernels. They are static, as is everything that launches them, so that each translation unit
-// runs the code that was built with its own architectures and flags.
+// The kernels. They are static, as is everything that leads to them or hands them to the runtime,
+// so that each translation unit runs the code built with its own architectures and flags, and each
+// shared library uses its own copy of the runtime.
 #pragma once
 
 #include "../collective/block_teams.cuh"

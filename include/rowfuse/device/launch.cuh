@@ -20,10 +20,12 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
-inline cudaError_t launch_kernel(Kernels kernels, const void* stages, const Grid& grid, Index cols,
-                                 ColumnCost column, const LaunchOptions& options) {
+static inline cudaError_t launch_kernel(Kernels kernels, const void* stages, const Grid& grid,
+                                        Index cols, ColumnCost column,
+                                        const LaunchOptions& options) {
   KernelFacts facts{};
-  if (const cudaError_t error = kernels.plain->get_facts(facts); error != cudaSuccess) return error;
+  if (const cudaError_t error = get_facts(*kernels.plain, facts); error != cudaSuccess)
+    return error;
   const bool dependent = options.dependent_launch && facts.has_sm90_features();
   const int cluster_size = kernels.spread != nullptr && facts.has_sm90_features()
                                ? cluster_size_for(grid, column, facts.multiprocessors)
@@ -54,7 +56,7 @@ inline cudaError_t launch_kernel(Kernels kernels, const void* stages, const Grid
             static_cast<unsigned>(grid.segments_per_row), IndexDivisor(grid.segments_per_row)};
   void* arguments[] = {const_cast<void*>(stages), &work};
   const Kernel* const kernel = cluster_size > 1 ? kernels.spread : kernels.plain;
-  return cudaLaunchKernelExC(&config, kernel->function(), arguments);
+  return cudaLaunchKernelExC(&config, kernel->function, arguments);
 }
 
 template <class Stages>

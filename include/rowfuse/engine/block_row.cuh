@@ -161,7 +161,8 @@ class BlockRow {
   template <class Stages>
   [[nodiscard]] ROWFUSE_DEVICE bool accepts(const Stages& stages) const {
     bool fine = true;
-    detail::for_each_item(stages, [&](const auto& stage) { fine &= stage.problem() == nullptr; });
+    detail::for_each_item(stages,
+                          [&](const auto& stage) { fine &= stage.problem().text == nullptr; });
     detail::for_each_view(stages, [&](const auto& view) { fine &= holds_row(view, index_); });
     return fine;
   }

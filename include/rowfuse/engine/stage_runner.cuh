@@ -13,10 +13,11 @@ namespace detail {
 
 struct RowWidth {
   Index cols;
+  float as_float;
   float inverse;
 
   ROWFUSE_HOST_DEVICE explicit RowWidth(Index count)
-      : cols(count), inverse(exact::reciprocal(static_cast<float>(count))) {}
+      : cols(count), as_float(static_cast<float>(count)), inverse(exact::reciprocal(as_float)) {}
 };
 
 struct Unchanged {
@@ -32,6 +33,7 @@ class RowHandle {
 
   [[nodiscard]] ROWFUSE_HOST_DEVICE Index index() const { return index_; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE Index cols() const { return width_.cols; }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE float cols_as_float() const { return width_.as_float; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE float inverse_cols() const { return width_.inverse; }
 
   template <class Statistic, class Map = Unchanged>

@@ -59,7 +59,8 @@ auto as_sink(const Output& output) {
   }
 }
 
-/// Lets messages use the names of a call's arguments, one for each stage.
+/// Lets messages use the names of a call's arguments, one for each stage. With an empty name, a
+/// stage's own names for its parts stand alone.
 template <class... Stages>
 Pipeline<Stages...> named(Pipeline<Stages...> pipeline, const char* const* names) {
   pipeline.stage_names = names;

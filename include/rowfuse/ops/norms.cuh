@@ -35,15 +35,15 @@ auto finish_norm([[maybe_unused]] const char* const* names,
 
 template <class X, class Norm, class Weight, class Out>
 auto norm_recipe(const X& x, const Norm& norm, const Weight& weight, const Out& out) {
-  static constexpr const char* names[] = {"x", "eps", "weight", "bias", "out"};
+  static constexpr const char* names[] = {"x", "", "weight", "bias", "out"};
   return detail::finish_norm(names, detail::as_affine(weight), out, rowfuse::load(x), norm);
 }
 
 template <class X, class Residual, class SumOut, class Norm, class Weight, class Out>
 auto add_norm_recipe(const X& x, const Residual& residual, [[maybe_unused]] const SumOut& sum_out,
                      const Norm& norm, const Weight& weight, const Out& out) {
-  static constexpr const char* names[] = {"x",   "residual", "sum_out", "sum_out",
-                                          "eps", "weight",   "bias",    "out"};
+  static constexpr const char* names[] = {"x", "residual", "sum_out", "sum_out",
+                                          "",  "weight",   "bias",    "out"};
   const auto with_sum = [&](const auto& store_sum, const auto& round_sum) {
     return detail::finish_norm(names, detail::as_affine(weight), out, rowfuse::load(x),
                                rowfuse::add(residual), store_sum, round_sum, norm);

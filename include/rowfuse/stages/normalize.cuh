@@ -18,10 +18,10 @@ struct Prescale {
   float factor;
   float eps;
 
-  /// Whether mean square + eps neither overflowed nor owes anything to underflowed squares.
+  /// Whether mean square + eps is far from overflow and owes nothing to underflowed squares.
   [[nodiscard]] ROWFUSE_HOST_DEVICE bool suits(float total) const {
     const float lowest = eps >= 0x1p-100F ? 0.0F : 0x1p-30F;
-    return total >= lowest && total <= 0x1p126F;
+    return total >= lowest && total <= 0x1p60F;
   }
 
   /// Brings the larger of `peak` and sqrt(eps) near 2^32: squares then sum safely, and the final
@@ -101,17 +101,22 @@ struct SumAndSquares {
 struct Moments {
   float mean;
   float mean_square;
+  /// Whether `variance()` would magnify rounding errors by more than 8 / 7, or the squares of a row
+  /// with a mean have underflowed.
+  bool cancel;
 
-  ROWFUSE_HOST_DEVICE Moments(SumAndSquares::State sums, float inverse_count)
-      : mean(exact::mul(sums.sum, inverse_count)),
-        mean_square(exact::mul(sums.squares, inverse_count)) {}
+  template <class Row>
+  ROWFUSE_HOST_DEVICE Moments(SumAndSquares::State sums, const Row& row)
+      : mean(exact::mul(sums.sum, row.inverse_cols())),
+        mean_square(exact::mul(sums.squares, row.inverse_cols())) {
+    // The sign bit survives even if the difference underflows.
+    const float margin = exact::fma(exact::mul(sums.sum, -8.0F), sums.sum,
+                                    exact::mul(sums.squares, row.cols_as_float()));
+    cancel = bits_as<int>(margin) < 0;
+  }
 
   [[nodiscard]] ROWFUSE_HOST_DEVICE float variance() const {
     return exact::fma(exact::negate(mean), mean, mean_square);
-  }
-  /// Whether `variance()` would magnify rounding errors by more than 4 / 3.
-  [[nodiscard]] ROWFUSE_HOST_DEVICE bool cancel() const {
-    return exact::fma(exact::mul(mean, -4.0F), mean, mean_square) < 0.0F;
   }
 };
 
@@ -123,12 +128,12 @@ struct LayerRule {
   ROWFUSE_HOST_DEVICE TwoSteps<Line> operator()(Row& row) const {
     Prescale prescale{1.0F, eps};
     Line centre{1.0F, 0.0F};
-    Moments moments(row.all_reduce(SumAndSquares{}), row.inverse_cols());
+    Moments moments(row.all_reduce(SumAndSquares{}), row);
     float factor = exact::inverse_sqrt(exact::add(moments.variance(), eps));
     const bool in_range = prescale.suits(exact::add(moments.mean_square, eps));
-    const bool unusual = moments.cancel() || !in_range;
+    const bool unusual = moments.cancel || !in_range;
     if (ROWFUSE_UNLIKELY(unusual)) {
-      if (!in_range) {
+      if (!in_range || moments.mean_square < 0x1p-60F) {
         prescale = prescale.fitted_to(row.all_reduce(AbsMax{}));
         centre.slope = prescale.factor;
         moments.mean = 0.0F;
@@ -138,8 +143,8 @@ struct LayerRule {
       ROWFUSE_NO_UNROLL
       for (int pass = 0; pass < 3; ++pass) {
         centre.intercept = exact::add(centre.intercept, exact::negate(moments.mean));
-        moments = Moments(row.all_reduce(SumAndSquares{}, centre), row.inverse_cols());
-        if (!moments.cancel()) break;
+        moments = Moments(row.all_reduce(SumAndSquares{}, centre), row);
+        if (!moments.cancel) break;
       }
       factor = prescale.inverse_deviation(moments.variance());
     }
@@ -151,10 +156,10 @@ template <class Rule>
 struct Normalize : RowTransform<Rule> {
   static constexpr const char* name = Rule::name;
 
-  [[nodiscard]] ROWFUSE_HOST_DEVICE const char* problem() const {
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Problem problem() const {
     const float eps = this->rule.eps;
-    return eps >= 0.0F && eps <= Format<float>::max ? nullptr
-                                                    : "eps must be finite and not negative";
+    if (eps >= 0.0F && eps <= Format<float>::max) return {};
+    return {"eps", "must be finite and not negative"};
   }
 };
 

@@ -40,13 +40,12 @@ struct QuantizeStatic : Stage {
   }
   [[nodiscard]] ROWFUSE_HOST_DEVICE auto operands() const { return tuple_of(scale); }
   [[nodiscard]] ROWFUSE_HOST_DEVICE auto outputs() const { return tuple_of(codes); }
-  [[nodiscard]] ROWFUSE_HOST_DEVICE const char* problem() const {
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Problem problem() const {
     if constexpr (::cuda::std::is_same_v<Scale, float>) {
       const bool usable = scale >= min_scale && scale <= Format<float>::max;
-      return usable ? nullptr : "scale must be finite and at least 2^-126";
-    } else {
-      return nullptr;
+      if (!usable) return {"scale", "must be finite and at least 2^-126"};
     }
+    return {};
   }
 
   template <class Scales>

@@ -12,6 +12,18 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
+/// `map`, or after one worded error a stand-in that compiles.
+template <class Map>
+ROWFUSE_HOST_DEVICE auto checked_map([[maybe_unused]] const Map& map) {
+  constexpr bool valid = maps_to_float<void, Map, float>;
+  static_assert(valid, "rowfuse: a row_transform rule must return a functor from float to float");
+  if constexpr (valid) {
+    return map;
+  } else {
+    return [](float value) { return value; };
+  }
+}
+
 template <class Rule>
 struct RowTransform : Stage {
   static constexpr const char* name = "row_transform";
@@ -21,13 +33,7 @@ struct RowTransform : Stage {
 
   template <class Row>
   ROWFUSE_HOST_DEVICE auto reduce(Row& row) const {
-    constexpr bool valid = maps_to_float<void, decltype(rule(row)), float>;
-    static_assert(valid, "rowfuse: a row_transform rule must return a functor from float to float");
-    if constexpr (valid) {
-      return rule(row);
-    } else {
-      return [](float value) { return value; };
-    }
+    return checked_map(rule(row));
   }
 
   template <class Functor>
@@ -39,8 +45,8 @@ struct RowTransform : Stage {
 }  // namespace detail
 
 /// Calls `rule(row)` for each row and maps its elements by the functor that this returns. `row` has
-/// `index()`, `cols()`, `all_reduce(statistic)` and `all_reduce(statistic, map)`, which takes the
-/// statistic of `map(value)`. The rule may branch and loop on their results.
+/// `index()`, `cols()`, `inverse_cols()`, `all_reduce(statistic)` and `all_reduce(statistic, map)`,
+/// which takes the statistic of `map(value)`. The rule may branch and loop on their results.
 template <class Rule>
 ROWFUSE_HOST_DEVICE auto row_transform(const Rule& rule) {
   return detail::RowTransform<Rule>{{}, rule};

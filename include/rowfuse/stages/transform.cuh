@@ -27,6 +27,15 @@ inline constexpr bool maps_to_float<
         decltype(::cuda::std::declval<const Functor&>()(::cuda::std::declval<Args>()...)), float>>,
     Functor, Args...> = true;
 
+/// The host compiler sees only a placeholder for a `__device__` lambda.
+template <class Functor>
+inline constexpr bool is_device_lambda =
+#ifdef __CUDACC_EXTENDED_LAMBDA__
+    __nv_is_extended_device_lambda_closure_type(Functor);
+#else
+    false;
+#endif
+
 template <class Functor, class... Packs>
 ROWFUSE_HOST_DEVICE float8 map_elements(const Functor& functor, const Packs&... packs) {
   float8 result;
@@ -101,7 +110,8 @@ ROWFUSE_HOST_DEVICE auto transform([[maybe_unused]] const Functor& functor,
                                    [[maybe_unused]] const Operands&... operands) {
   constexpr bool callable =
       ::cuda::std::is_class_v<Functor> &&
-      detail::maps_to_float<void, Functor, float, typename detail::FloatFor<Operands>::type...>;
+      (detail::is_device_lambda<Functor> ||
+       detail::maps_to_float<void, Functor, float, typename detail::FloatFor<Operands>::type...>);
   if constexpr (!callable) {
     static_assert(callable,
                   "rowfuse: the functor needs a const operator() that takes a float for the value "

@@ -1,0 +1,16 @@
+# Each example is also a test of what it prints.
+function(add_example name expected_output)
+  add_executable(${name} ${name}.cu)
+  target_link_libraries(${name} PRIVATE rowfuse_development)
+  add_test(NAME Example.${name} COMMAND ${name})
+  set_tests_properties(Example.${name} PROPERTIES SKIP_RETURN_CODE 77
+                       PASS_REGULAR_EXPRESSION "${expected_output}")
+endfunction()
+
+add_example(1_one_call "code 448 x scale 0.00223214 = 1.0000")
+add_example(2_pipeline "= 0.4621")
+add_example(3_own_kernel "peak 3, normalized -1.0000")
+add_example(4_pieces "is 448. mean 2.5, variance 1.25")
+add_example(demo "error  2\\.[0-9]+% .* [0-9][0-9]? of 262144 codes")
+
+add_custom_target(run_demo COMMAND demo USES_TERMINAL)

@@ -1,0 +1,96 @@
+FetchContent_MakeAvailable(GTest)
+find_package(CUDAToolkit REQUIRED)
+include(GoogleTest)
+
+add_library(test_support STATIC support/checks.cpp support/late_producer.cu support/memory.cpp)
+target_link_libraries(test_support PUBLIC rowfuse_development GTest::gtest_main CUDA::toolkit)
+# Optimizing the host code would take longer than the tests run.
+target_compile_options(test_support INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-O1>)
+
+function(add_test_program name prefix)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE test_support)
+  gtest_discover_tests(${name} TEST_PREFIX "${prefix}" NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
+endfunction()
+
+add_test_program(rowfuse_tests ""
+  collective/all_reduce_test.cu
+  collective/pack_io_test.cu
+  core/footprint_test.cu
+  core/validate_test.cu
+  core/views_test.cu
+  device/dependent_launch_test.cu
+  device/launch_test.cu
+  device/plan_test.cu
+  device/plugins_test.cu
+  engine/block_row_test.cu
+  headers/using_namespace_test.cu
+  numeric/cast_test.cu
+  numeric/dtype_test.cu
+  numeric/exact_test.cu
+  numeric/statistics_test.cu
+  ops/add_norms_test.cu
+  ops/convert_test.cu
+  ops/norm_types_test.cu
+  ops/norms_test.cu
+  stages/lambda_test.cu
+  stages/pipeline_test.cu
+  stages/quantize_test.cu)
+
+set_source_files_properties(stages/lambda_test.cu PROPERTIES COMPILE_OPTIONS --extended-lambda)
+
+# The flags that users build with: fast math, and PyTorch's macros.
+add_test_program(rowfuse_fast_math_tests "FastMath."
+  numeric/cast_test.cu numeric/exact_test.cu ops/norms_test.cu stages/quantize_test.cu)
+target_compile_options(rowfuse_fast_math_tests PRIVATE --use_fast_math)
+target_compile_definitions(rowfuse_fast_math_tests PRIVATE
+  __CUDA_NO_HALF_OPERATORS__ __CUDA_NO_HALF_CONVERSIONS__ __CUDA_NO_HALF2_OPERATORS__
+  __CUDA_NO_BFLOAT16_CONVERSIONS__)
+
+# PTX for the oldest GPUs runs on every later one, without its features.
+add_test_program(rowfuse_old_ptx_tests "OldPtx." device/dependent_launch_test.cu)
+add_library(native_plugin MODULE device/plugin.cu)
+add_library(old_plugin MODULE device/plugin.cu)
+set_target_properties(rowfuse_old_ptx_tests old_plugin PROPERTIES CUDA_ARCHITECTURES 75-virtual)
+target_link_libraries(native_plugin PRIVATE rowfuse_development)
+target_link_libraries(old_plugin PRIVATE rowfuse_development)
+add_dependencies(rowfuse_tests native_plugin old_plugin)
+target_link_libraries(rowfuse_tests PRIVATE ${CMAKE_DL_LIBS})
+set_source_files_properties(device/plugins_test.cu PROPERTIES COMPILE_DEFINITIONS
+  "NATIVE_PLUGIN=\"$<TARGET_FILE:native_plugin>\";OLD_PLUGIN=\"$<TARGET_FILE:old_plugin>\"")
+
+# Tests that run the compiler.
+function(add_script_test name script)
+  add_test(NAME ${name}
+           COMMAND ${CMAKE_COMMAND} -DNVCC=${CMAKE_CUDA_COMPILER} -DROOT=${PROJECT_SOURCE_DIR}
+                   -DINCLUDE=${PROJECT_SOURCE_DIR}/include -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/${name}
+                   ${ARGN} -P ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  set_tests_properties(${name} PROPERTIES LABELS compiler)
+endfunction()
+
+foreach(file mistakes host_only_functor)
+  add_script_test(CompileFail.${file} compile_fail/check.cmake
+                  -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/${file}.cu)
+endforeach()
+
+foreach(route add_subdirectory FetchContent find_package copy)
+  add_script_test(Consumer.${route} consumer/check.cmake -DROUTE=${route})
+endforeach()
+
+set(architectures 75 80 89 90 90 100 100a 120)
+set(elements __half __nv_bfloat16 float __nv_bfloat16 float __half __nv_bfloat16 __nv_bfloat16)
+foreach(arch element IN ZIP_LISTS architectures elements)
+  add_script_test(Codegen.sm_${arch}.${element} codegen/check.cmake -DARCH=${arch}
+                  -DELEMENT=${element} -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/codegen/one_call.cu)
+endforeach()
+
+file(GLOB_RECURSE headers RELATIVE ${PROJECT_SOURCE_DIR}/include CONFIGURE_DEPENDS
+     ${PROJECT_SOURCE_DIR}/include/*.cuh)
+foreach(header IN LISTS headers)
+  string(MAKE_C_IDENTIFIER ${header} name)
+  file(CONFIGURE OUTPUT alone/${name}.cu CONTENT "#include <${header}>\n")
+  add_test(NAME Alone.${header}
+           COMMAND ${CMAKE_CUDA_COMPILER} -std=c++17 -I${PROJECT_SOURCE_DIR}/include
+                   -Werror=all-warnings -ptx alone/${name}.cu -o alone/${name}.ptx)
+  set_tests_properties(Alone.${header} PROPERTIES LABELS compiler)
+endforeach()

@@ -1,0 +1,73 @@
+// Each mistake must give exactly one error: the one quoted above it.
+#include <rowfuse/rowfuse.cuh>
+
+namespace rf = rowfuse;
+
+struct Unknown {
+  int a, b, c;
+};
+
+struct Unary {
+  __host__ __device__ float operator()(float value) const { return value; }
+};
+
+struct ReturnsNoFunctor {
+  template <class Row>
+  __host__ __device__ float operator()(Row& row) const {
+    return row.all_reduce(rf::Sum{});
+  }
+};
+
+void mistakes(rf::Matrix<float> x, rf::Matrix<const float> read_only, rf::Matrix<Unknown> unknown,
+              rf::Matrix<unsigned char> bytes, rf::Matrix<__nv_fp8_e4m3> q, rf::PerColumn<float> w,
+              rf::PerRow<float> scales, float* pointer, rf::Status* s) {
+  // error: the input must be an rf::matrix
+  *s = rf::rms_norm(unknown, w, 1e-6F, x, nullptr);
+  // error: the input must be an rf::matrix
+  *s = rf::convert(pointer, x, nullptr);
+  // error: the output must be an rf::matrix of a non-const type
+  *s = rf::layer_norm(x, w, 1e-6F, read_only, nullptr);
+  // error: the output must be an rf::matrix of a non-const type
+  *s = rf::add_rms_norm(x, x, pointer, w, 1e-6F, x, nullptr);
+  // error: a weight or bias must be an rf::per_column view
+  *s = rf::rms_norm(x, scales, 1e-6F, x, nullptr);
+  // error: a weight or bias must be an rf::per_column view
+  *s = rf::layer_norm(x, rf::affine(w, pointer), 1e-6F, x, nullptr);
+  // error: codes must be an rf::matrix of non-const __nv_fp8_e4m3
+  *s = rf::convert(x, rf::quantize_per_row(bytes, scales), nullptr);
+  // error: scales must be an rf::per_row
+  *s = rf::rms_norm(x, w, 1e-6F, rf::quantize_per_row(q, w), nullptr);
+  // error: an operand is a number, or a view
+  *s = rf::convert(x, rf::quantize_static(q, pointer), nullptr);
+  // error: a pipeline starts with a source
+  *s = rf::launch(rf::pipeline(x, rf::store(x)));
+  // error: every step must be a stage
+  *s = rf::launch(rf::pipeline(rf::load(x), Unary{}, rf::store(x)));
+  // error: only the first stage can be a source
+  *s = rf::launch(rf::pipeline(rf::load(x), rf::load(x), rf::store(x)));
+  // error: the pipeline writes nothing
+  *s = rf::run_on_host(rf::pipeline(rf::load(x), rf::mul(w)));
+  // error: the functor needs a const operator()
+  *s = rf::launch(rf::pipeline(rf::load(x), rf::transform(Unary{}, w), rf::store(x)));
+  // error: round_to needs a type that has an rf::Format
+  *s = rf::launch(rf::pipeline(rf::load(x), rf::round_to<Unknown>(), rf::store(x)));
+  // error: a row_transform rule must return a functor
+  *s = rf::launch(rf::pipeline(rf::load(x), rf::row_transform(ReturnsNoFunctor{}), rf::store(x)));
+  // error: CastFunctor does not know this type
+  rf::cast<float>(Unknown{});
+  // error: CastFunctor needs as many elements on both sides
+  rf::cast<rf::half4>(rf::float8{});
+  // error: as<U>() needs a type of the same size
+  static_cast<void>(x.as<__half>());
+}
+
+__global__ void device_mistakes(rf::Matrix<float> x) {
+  __shared__ rf::BlockRow<64, 8>::TempStorage scratch;
+  const rf::BlockRow<64, 8> row(scratch, 0, 8);
+  // error: a statistic needs a trivially copyable State
+  static_cast<void>(row.all_reduce(row.load(x), Unary{}));
+  // error: ValuesPerThread must be a multiple of 8
+  const rf::BlockRow<64, 4> odd(scratch, 0, 8);
+  // error: Lanes must be a power of two
+  rf::warp_all_reduce<12>(0.0F, rf::Sum{});
+}

@@ -1,0 +1,76 @@
+#include <gtest/gtest.h>
+
+#include <rowfuse/device/grid.cuh>
+#include <rowfuse/device/plan.cuh>
+
+namespace {
+
+namespace rf = rowfuse;
+namespace detail = rowfuse::detail;
+using rf::Index;
+using rf::Residence;
+
+TEST(Plan, KnownWidths) {
+  EXPECT_EQ(rf::plan_for(1), (rf::Plan{Residence::registers, 1, 2}));
+  EXPECT_EQ(rf::plan_for(128), (rf::Plan{Residence::registers, 8, 2}));
+  EXPECT_EQ(rf::plan_for(7168), (rf::Plan{Residence::registers, 448, 2}));
+  EXPECT_EQ(rf::plan_for(16384), (rf::Plan{Residence::registers, 512, 4}));
+  EXPECT_EQ(rf::plan_for(16385), (rf::Plan{Residence::reread, 512, 4}));
+  EXPECT_EQ(rf::plan_for(INT64_MAX).residence, Residence::reread);
+}
+
+TEST(Plan, EveryWidthGetsAValidPlanAndGrid) {
+  for (Index cols = 0; cols < 40000; ++cols) {
+    const rf::Plan plan = rf::plan_for(cols);
+    ASSERT_TRUE(detail::check_plan(plan, cols).ok()) << cols;
+    const detail::Grid segments = detail::grid_of_segments(1000, cols);
+    const Index capacity = Index{segments.team_size} * 16;
+    ASSERT_GE(segments.segments_per_row * capacity, cols);
+    ASSERT_LT((segments.segments_per_row - 1) * capacity, std::max<Index>(cols, 1));
+    ASSERT_TRUE(segments.segments_per_row == 1 || segments.teams_per_block == 1) << cols;
+    for (const detail::Grid& grid : {detail::grid_of_rows(1000, cols, plan), segments}) {
+      ASSERT_EQ(grid.block_size() % 32, 0) << cols;
+      ASSERT_LE(grid.block_size(), 512) << cols;
+      ASSERT_GE(grid.blocks() * grid.teams_per_block, grid.teams) << cols;
+      if (grid.team_size > 32 && grid.teams_per_block > 1) {
+        ASSERT_LE(grid.team_size, detail::SharingTeam::max_size) << cols;
+        ASSERT_LE(grid.teams_per_block, detail::max_warps_teams_per_block) << cols;
+      }
+    }
+  }
+}
+
+TEST(Plan, RefusesWhatNoKernelCanRun) {
+  for (const rf::Plan plan :
+       {rf::Plan{Residence::registers, 0, 2}, rf::Plan{Residence::registers, -32, 2},
+        rf::Plan{Residence::registers, 24, 2}, rf::Plan{Residence::registers, 48, 2},
+        rf::Plan{Residence::registers, 544, 2}, rf::Plan{Residence::registers, 64, 3},
+        rf::Plan{Residence::registers, 16, 4}, rf::Plan{Residence::reread, 64, 2}}) {
+    EXPECT_EQ(detail::check_plan(plan, 8).code(), rf::StatusCode::invalid_argument);
+  }
+}
+
+TEST(Grid, OnlyFewCostlyRowsAreSpreadOverClusters) {
+  const auto cluster_size = [](Index rows, Index cols) {
+    return detail::cluster_size_for(detail::grid_of_rows(rows, cols, rf::plan_for(cols)), {2, 6, 1},
+                                    132);
+  };
+  EXPECT_EQ(cluster_size(1, 4096), 1);
+  EXPECT_EQ(cluster_size(1, 7168), 8);
+  EXPECT_EQ(cluster_size(32, 7168), 4);
+  EXPECT_EQ(cluster_size(100, 7168), 1);
+  EXPECT_EQ(cluster_size(500, 16384), 2);
+  EXPECT_EQ(cluster_size(100000, 16384), 1);
+}
+
+TEST(Grid, PrefetchFollowsTheDeviceAndTheKernel) {
+  const detail::Grid grid = detail::grid_of_rows(100000, 4096, rf::plan_for(4096));
+  const detail::KernelFacts h100{90, 48, 132, 50};
+  EXPECT_EQ(detail::plan_prefetch(grid, {2, 6, 1}, h100, true).early, 500U);
+  EXPECT_EQ(detail::plan_prefetch(grid, {2, 6, 1}, h100, false).early, 0U);
+  EXPECT_EQ(detail::plan_prefetch(grid, {2, 6, 1}, h100, true).look_ahead, 250U);
+  EXPECT_EQ(detail::plan_prefetch(grid, {2, 6, 1}, {75, 48, 40, 4}, false).look_ahead, 20U);
+  EXPECT_EQ(detail::plan_prefetch(grid, {8, 20, 1}, h100, true).look_ahead, 0U);
+}
+
+}  // namespace
