@@ -58,9 +58,9 @@ inline double time_copy_floor(std::int64_t bytes, bool dependent) {
   const auto time = [&](auto kernel, std::int64_t loads) {
     const std::int64_t blocks = (count + copy_threads * loads - 1) / (copy_threads * loads);
     return time_launches(sets_for(bytes), [&](int set, cudaStream_t stream) {
-      uint4* const from = reinterpret_cast<uint4*>(memory.get()) + set * set_words;
-      launch_kernel(kernel, blocks, copy_threads, dependent, stream, from, from + set_words / 2,
-                    count);
+      auto* const to = reinterpret_cast<uint4*>(memory.get()) + set * set_words + set_words / 2;
+      const uint4* const from = to - set_words / 2;
+      launch_kernel(kernel, blocks, copy_threads, dependent, stream, from, to, count);
     });
   };
   return std::min({time(copy_kernel<1>, 1), time(copy_kernel<2>, 2), time(copy_kernel<4>, 4)});

@@ -61,9 +61,10 @@ class Workload {
       take(tensors.codes, support::E4m3{});
       tensors.scales = rowfuse::per_row(reinterpret_cast<float*>(next), rows_);
     }
-    const auto* const weight = reinterpret_cast<const T*>(weights_.get());
-    tensors.weight = rowfuse::per_column(weight, cols_);
-    tensors.bias = rowfuse::per_column(weight + padded(cols_ * sizeof(T)) / sizeof(T), cols_);
+    const char* const weight = weights_.get();
+    const char* const bias = weight + padded(cols_ * sizeof(T));
+    tensors.weight = rowfuse::per_column(reinterpret_cast<const T*>(weight), cols_);
+    tensors.bias = rowfuse::per_column(reinterpret_cast<const T*>(bias), cols_);
     return tensors;
   }
 

@@ -76,7 +76,7 @@ bool report_error(const Job& job) {
   std::printf("  error  %.2f%% against double precision, from rounding to FP8\n",
               100 * std::sqrt(error / size));
   std::printf("         %lld of %lld codes differ from the reference's\n",
-              static_cast<long long>(differing), static_cast<long long>(64 * cols));
+              static_cast<long long>(differing), 64LL * cols);
   return differing < 64 * cols / 1000;
 }
 

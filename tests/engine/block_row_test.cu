@@ -18,7 +18,7 @@ template <class Out>
 __global__ void finish(rf::Matrix<const Bf16> x, Out out, float* peaks) {
   using Row = rf::BlockRow<256, 16>;
   __shared__ typename Row::TempStorage scratch;
-  Row row(scratch, blockIdx.x, x.cols());
+  const Row row(scratch, blockIdx.x, x.cols());
   auto v = row.load(x);
   const float peak = row.all_reduce(v, rf::AbsMax{});
   if (threadIdx.x == 255) peaks[blockIdx.x] = peak;

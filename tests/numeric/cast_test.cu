@@ -3,6 +3,7 @@
 #include <limits>
 #include <rowfuse/numeric/cast.cuh>
 #include <type_traits>
+#include <typeinfo>
 #include <vector>
 
 #include "../support/buffer.cuh"
@@ -68,8 +69,9 @@ struct Kind {
 
   [[nodiscard]] long double value(std::uint64_t bits) const {
     const int unused = 64 - 8 * size;
-    if (integer && is_signed) return static_cast<std::int64_t>(bits << unused) >> unused;
-    if (integer) return bits;
+    if (integer && is_signed)
+      return static_cast<long double>(static_cast<std::int64_t>(bits << unused) >> unused);
+    if (integer) return static_cast<long double>(bits);
     return size == 8 ? from_bits<double>(bits)
                      : reference::decode(format, static_cast<std::uint32_t>(bits));
   }
@@ -97,8 +99,7 @@ struct Kind {
       for (std::uint64_t code = 0; code < (1U << (8 * size)); ++code) all.push_back(code);
       return all;
     }
-    std::vector<long double> sizes = {0,    reference::infinity, reference::nan, 1e300L, 448, 464,
-                                      65520};
+    std::vector<long double> sizes = {0, HUGE_VALL, std::nanl(""), 1e300L, 448, 464, 65520};
     for (int exponent = -152; exponent <= 128; ++exponent) {
       for (const int tie : {0, 1, 3, 4, 8, 11, 24, 53}) {
         for (const int odd : {1, 3}) {
@@ -234,6 +235,11 @@ static_assert(rf::Format<E4m3>::max == reference::e4m3.largest && rf::Format<E4m
 static_assert(rf::Format<E5m2>::lowest == -reference::e5m2.largest);
 static_assert(rf::Format<Bf16>::max == reference::bf16.largest);
 static_assert(rf::Format<__half>::max == reference::f16.largest);
+struct NotAVector {
+  float x;
+  int y;
+};
+static_assert(rf::detail::Elements<NotAVector>::count == 1);
 static_assert(rf::has_format_v<Sixteenths> && !rf::has_format_v<bool>);
 
 }  // namespace

@@ -15,7 +15,7 @@
 
 /// Defines a suite whose TEST_P bodies run on both.
 #define ON_HOST_AND_GPU(Suite)                                                                  \
-  class Suite : public ::support::PlaceTest {};                                                 \
+  class Suite : public ::support::PlaceTest {}; /* NOLINT(bugprone-macro-parentheses) */        \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(support::Place::host, support::Place::gpu), \
                            support::place_name)
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
+#include <cstdio>
 #include <iterator>
 #include <type_traits>
 
@@ -69,7 +69,7 @@ Status dispatch(DType dtype, Body&& body) {
   };
   if ((call_if_named(TypeTag<Ts>{}) || ...)) return status;
 
-  char accepted[5 * sizeof...(Ts) + 1] = "";
+  char accepted[sizeof...(Ts) * sizeof " unknown"] = {};
   std::size_t used = 0;
   for (const DType each : {dtype_of<Ts>...}) {
     used += std::snprintf(accepted + used, sizeof accepted - used, " %s", dtype_name(each));
