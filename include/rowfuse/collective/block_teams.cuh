@@ -54,9 +54,11 @@ class WarpsTeam : public DeviceTeam<WarpsTeam<Alone, MaxWarps>> {
   ROWFUSE_DEVICE State merge(State state, const Statistic& statistic) {
     auto& states = next_scratch<State>();
     const unsigned warps = blockDim.x / warp_size;
-    states.pad(warps, statistic);
+    if (threadIdx.x >= warps && threadIdx.x < MaxWarps) {
+      states.slots[threadIdx.x] = states.slot_of(statistic.identity());
+    }
     state = merge_warp(state, statistic);
-    if (threadIdx.x % warp_size == 0) states.put(threadIdx.x / warp_size, state);
+    if (threadIdx.x % warp_size == 0) states.slots[threadIdx.x / warp_size] = states.slot_of(state);
     synchronize();
     // A branch round the padding would cost more, by keeping the compiler from overlapping work.
     return states.merge(statistic);

@@ -11,7 +11,10 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
-/// The grid's x dimension is one cluster, and its y dimension counts the teams. Needs sm_90.
+inline constexpr int max_cluster_size = 8;
+
+/// The grid's x dimension is one cluster, of 2 blocks or more, and its y dimension counts the
+/// teams. Needs sm_90.
 ///
 /// Each warp sends its state into every block's shared memory, where a barrier counts the bytes as
 /// they arrive. That is one trip between multiprocessors; a cluster-wide sync and a read are two.
@@ -45,27 +48,32 @@ class ClusterTeam : public DeviceTeam<ClusterTeam> {
     ++count_;
 
     const unsigned warps = size() / warp_size;
-    states.pad(warps, statistic);
-    __syncwarp();
+    const unsigned slots = warps <= max_team_warps / 2 ? max_team_warps / 2 : max_team_warps;
     if (threadIdx.x == 0) {
       ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared, barrier,
-                                     warps * static_cast<unsigned>(sizeof(typename States::Slot)));
+                                     slots * static_cast<unsigned>(sizeof(typename States::Slot)));
     }
 
+    // Eight lanes send the warp's state, one to each block. The others pad the tree in the same
+    // way.
+    const unsigned block = threadIdx.x % max_cluster_size;
+    const unsigned copy = threadIdx.x % warp_size / max_cluster_size;
+    const unsigned slot = thread() / warp_size + copy * warps;
     state = merge_warp(state, statistic);
-    const unsigned block = threadIdx.x % warp_size;
-    unsigned* word_address = states.slots[thread() / warp_size].values;
-    shuffle_words(state, [&](unsigned word) {
-      if constexpr (!has_warp_instruction<Statistic>) word = __shfl_sync(whole_warp, word, 0);
-      if (block < gridDim.x)
-        ptx::st_async(in_block(word_address, block), word, in_block(barrier, block));
-      ++word_address;
-      return word;
-    });
+    if constexpr (!has_warp_instruction<Statistic>) {
+      state = shuffle_words(state, [](unsigned word) { return __shfl_sync(whole_warp, word, 0); });
+    }
+    const auto words = States::slot_of(copy == 0 ? state : statistic.identity());
+    if (block < gridDim.x && slot < slots) {
+      ROWFUSE_UNROLL
+      for (int i = 0; i < States::words; ++i) {
+        ptx::st_async(in_block(&states.slots[slot][i], block), words[i], in_block(barrier, block));
+      }
+    }
 
     while (!ptx::mbarrier_try_wait_parity(ptx::sem_acquire, ptx::scope_cluster, barrier, phase)) {
     }
-    return states.merge(statistic, warps);
+    return states.merge(statistic, slots);
   }
 
  private:

@@ -80,23 +80,16 @@ struct WarpStates {
 
   alignas(16) Slot slots[Warps];
 
-  ROWFUSE_DEVICE void put(unsigned warp, const State& state) {
+  ROWFUSE_DEVICE static Slot slot_of(const State& state) {
     Slot slot{};
     memcpy(&slot, &state, sizeof state);
-    slots[warp] = slot;
+    return slot;
   }
 
-  /// The block's first warp calls this, so that the tree has a fixed shape.
+  /// Merges the first `count` slots: all of them, or half. Those without a warp hold the identity.
+  /// Every thread does this itself, which is quicker than shuffles and a broadcast.
   template <class Statistic>
-  ROWFUSE_DEVICE void pad(unsigned warps, const Statistic& statistic) {
-    if (threadIdx.x >= warps && threadIdx.x < Warps) put(threadIdx.x, statistic.identity());
-  }
-
-  /// Every thread merges all slots itself, which is quicker than shuffles and a broadcast. The
-  /// upper half is skipped if it is known to be padding.
-  template <class Statistic>
-  ROWFUSE_DEVICE State merge(const Statistic& statistic,
-                             [[maybe_unused]] unsigned warps = Warps) const {
+  ROWFUSE_DEVICE State merge(const Statistic& statistic, unsigned count = Warps) const {
     const auto get = [&](unsigned warp) {
       State state = statistic.identity();
       const Slot slot = slots[warp];
@@ -104,11 +97,11 @@ struct WarpStates {
       return state;
     };
     if constexpr (has_warp_instruction<Statistic>) {
-      return warp_abs_max(get(threadIdx.x % Warps));
+      return warp_abs_max(get(threadIdx.x & (count - 1)));
     } else {
       constexpr int half = Warps / 2;
       const State lower = merge_tree<0, half>(get, statistic);
-      return warps <= half ? lower : statistic(lower, merge_tree<half, half>(get, statistic));
+      return count == half ? lower : statistic(lower, merge_tree<half, half>(get, statistic));
     }
   }
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "../collective/block_teams.cuh"
+#include "../collective/cluster_team.cuh"
 #include "../core/config.cuh"
 #include "../engine/layout.cuh"
 #include "kernel_facts.cuh"
@@ -27,7 +28,6 @@ inline constexpr Index min_launch_size = 8;
 inline constexpr Index min_cost_to_spread = Index{40} << 10;
 /// What each reduction after the first adds to a column's cost.
 inline constexpr Index cost_of_reduction = 2;
-inline constexpr int max_cluster_size = 8;
 /// Costly rows gain from two blocks each until there are this many rows a multiprocessor.
 inline constexpr Index max_waves_to_spread = 4;
 

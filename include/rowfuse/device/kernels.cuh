@@ -50,9 +50,15 @@ ROWFUSE_DEVICE void take_turn() {
   release_next_kernel();
 }
 
-// Without the 1 in the bounds, ptxas spills to fit more blocks. Looking ahead makes up for them.
+/// The second launch bound. Left at 0, ptxas rounds the registers down to fit one more block, which
+/// the small aligned kernels gain from; in the others it spills to do so.
+template <class Tile>
+inline constexpr int min_blocks = 1;
+template <>
+inline constexpr int min_blocks<Tile<small_tile, true>> = 0;
+
 template <class Tile, class Team, class Stages>
-static __global__ void __launch_bounds__(max_team_size, 1)
+static __global__ void __launch_bounds__(max_team_size, min_blocks<Tile>)
     register_kernel(const __grid_constant__ Stages stages, const Work work) {
   Team team;
   const Index index = team.index();

@@ -19,7 +19,9 @@ ROWFUSE_DEVICE void run_in_registers(const TupleItems<IndexList<I...>, Stages...
   const auto accumulate = [&](int /*thread*/, const auto& statistic, const auto& map) {
     return tile.accumulate(values, statistic, map);
   };
-  (apply_stage<true>(item<I>(stages), reduce_stage(item<I>(stages), team, row, width, accumulate),
+  const auto adjust = [&](Line line) { adjust_values(values, line); };
+  (apply_stage<true>(item<I>(stages),
+                     reduce_stage(item<I>(stages), team, row, width, accumulate, adjust),
                      item<I>(fetched), tile, 0, values),
    ...);
 }

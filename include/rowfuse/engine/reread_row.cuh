@@ -12,6 +12,13 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
+/// What a stage's reductions left, for the sweeps that follow.
+template <class State>
+struct Reduced {
+  State state;
+  Line adjustment;
+};
+
 /// A reduction sweeps the row through the stages before it. Sinks write in the last sweep only, so
 /// that every sweep of an in-place pipeline sees the same input.
 template <class Tile, class Stages, class Team>
@@ -41,11 +48,22 @@ class RereadRow {
         });
         return state;
       };
-      run(states..., reduce_stage(item<done>(stages_), team_, row_, width_, accumulate));
+      Line adjustment;
+      const auto state = reduce_stage(item<done>(stages_), team_, row_, width_, accumulate,
+                                      [&](Line line) { adjustment = line; });
+      run(states..., Reduced<decltype(state)>{state, adjustment});
     }
   }
 
  private:
+  template <bool Write, class S, class State, class Fetched>
+  ROWFUSE_HOST_DEVICE static void replay(const S& stage, const Reduced<State>& reduced,
+                                         const Fetched& fetched, const Tile& tile, Index col,
+                                         typename Tile::Values& values) {
+    if constexpr (S::reduces && !S::is_sink) adjust_values(values, reduced.adjustment);
+    apply_stage<Write>(stage, reduced.state, fetched, tile, col, values);
+  }
+
   /// Runs the stages that have a state over each of a thread's tiles, then calls `finish`.
   template <bool Write, int... I, class... States, class Finish>
   ROWFUSE_HOST_DEVICE void sweep(int thread, const TupleItems<IndexList<I...>, States...>& states,
@@ -58,8 +76,7 @@ class RereadRow {
       const Index col = first + tile.first_col();
       const auto fetched = fetch_operands(tuple_of(item<I>(opened_)...), tile, col);
       typename Tile::Values values{};
-      (apply_stage<Write>(item<I>(stages_), item<I>(states), item<I>(fetched), tile, col, values),
-       ...);
+      (replay<Write>(item<I>(stages_), item<I>(states), item<I>(fetched), tile, col, values), ...);
       finish(tile, values);
     }
   }

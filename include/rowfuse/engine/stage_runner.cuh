@@ -6,6 +6,7 @@
 #include "../core/tuple.cuh"
 #include "../core/views.cuh"
 #include "../numeric/exact.cuh"
+#include "../numeric/line.cuh"
 #include "../numeric/statistics.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
@@ -25,11 +26,12 @@ struct Unchanged {
 };
 
 /// A row as a reducing stage sees it. `accumulate(thread, statistic, map)` gives a thread's state.
-template <class Team, class Accumulate>
+template <class Team, class Accumulate, class Adjust>
 class RowHandle {
  public:
-  ROWFUSE_HOST_DEVICE RowHandle(Team& team, Index index, RowWidth width, Accumulate accumulate)
-      : team_(team), index_(index), width_(width), accumulate_(accumulate) {}
+  ROWFUSE_HOST_DEVICE RowHandle(Team& team, Index index, RowWidth width, Accumulate accumulate,
+                                Adjust adjust)
+      : team_(team), index_(index), width_(width), accumulate_(accumulate), adjust_(adjust) {}
 
   [[nodiscard]] ROWFUSE_HOST_DEVICE Index index() const { return index_; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE Index cols() const { return width_.cols; }
@@ -41,6 +43,10 @@ class RowHandle {
     const auto checked = checked_statistic(statistic);
     return team_.all_reduce(checked, [&](int thread) { return accumulate_(thread, checked, map); });
   }
+
+  /// Maps the values before the stage's own `map` sees them, at no cost to rows that do not call
+  /// it. At most once, after the last `all_reduce`, and not in a sink.
+  ROWFUSE_HOST_DEVICE void adjust(Line line) const { adjust_(line); }
 
   /// Writes this row's element of an output. Call it after an `all_reduce`, by when every thread
   /// has read the operands that it may overwrite.
@@ -54,17 +60,28 @@ class RowHandle {
   Index index_;
   RowWidth width_;
   Accumulate accumulate_;
+  Adjust adjust_;
 };
 
-template <class S, class Team, class Accumulate>
+template <class S, class Team, class Accumulate, class Adjust>
 ROWFUSE_HOST_DEVICE auto reduce_stage([[maybe_unused]] const S& stage, [[maybe_unused]] Team& team,
                                       [[maybe_unused]] Index row, [[maybe_unused]] RowWidth width,
-                                      [[maybe_unused]] Accumulate accumulate) {
+                                      [[maybe_unused]] Accumulate accumulate,
+                                      [[maybe_unused]] Adjust adjust) {
   if constexpr (S::reduces) {
-    RowHandle<Team, Accumulate> handle(team, row, width, accumulate);
+    RowHandle<Team, Accumulate, Adjust> handle(team, row, width, accumulate, adjust);
     return stage.reduce(handle);
   } else {
     return NoState{};
+  }
+}
+
+template <int Packs>
+ROWFUSE_HOST_DEVICE void adjust_values(float8 (&values)[Packs], Line line) {
+  ROWFUSE_UNROLL
+  for (int i = 0; i < Packs * pack_size; ++i) {
+    float& value = values[i / pack_size][i % pack_size];
+    value = line(value);
   }
 }
 

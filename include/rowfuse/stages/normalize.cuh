@@ -7,6 +7,7 @@
 #include "../core/config.cuh"
 #include "../numeric/exact.cuh"
 #include "../numeric/format.cuh"
+#include "../numeric/line.cuh"
 #include "../numeric/statistics.cuh"
 #include "row_transform.cuh"
 
@@ -42,25 +43,9 @@ struct Prescale {
   }
 };
 
-struct Line {
-  float slope;
-  float intercept;
-  ROWFUSE_HOST_DEVICE float operator()(float value) const {
-    return exact::fma(value, slope, intercept);
-  }
-};
-
 struct Factor {
   float factor;
   ROWFUSE_HOST_DEVICE float operator()(float value) const { return exact::mul(value, factor); }
-};
-
-/// What normalizes one row. For an ordinary row, `first` changes nothing.
-template <class Step>
-struct TwoSteps {
-  Step first;
-  Step second;
-  ROWFUSE_HOST_DEVICE float operator()(float value) const { return second(first(value)); }
 };
 
 struct RmsRule {
@@ -68,17 +53,18 @@ struct RmsRule {
   float eps;
 
   template <class Row>
-  ROWFUSE_HOST_DEVICE TwoSteps<Factor> operator()(Row& row) const {
+  ROWFUSE_HOST_DEVICE Factor operator()(Row& row) const {
     Prescale prescale{1.0F, eps};
     const float total = exact::fma(row.all_reduce(SumOfSquares{}), row.inverse_cols(), eps);
     float factor = exact::inverse_sqrt(total);
-    const bool unusual = !prescale.suits(total);
-    if (ROWFUSE_UNLIKELY(unusual)) {
+    if (ROWFUSE_UNLIKELY(!prescale.suits(total))) {
       prescale = prescale.fitted_to(row.all_reduce(AbsMax{}));
-      const float squares = row.all_reduce(SumOfSquares{}, Factor{prescale.factor});
+      const Line scale{prescale.factor, -0.0F};
+      const float squares = row.all_reduce(SumOfSquares{}, scale);
       factor = prescale.inverse_deviation(exact::mul(squares, row.inverse_cols()));
+      row.adjust(scale);
     }
-    return {{prescale.factor}, {factor}};
+    return {factor};
   }
 };
 
@@ -125,14 +111,14 @@ struct LayerRule {
   float eps;
 
   template <class Row>
-  ROWFUSE_HOST_DEVICE TwoSteps<Line> operator()(Row& row) const {
+  ROWFUSE_HOST_DEVICE Line operator()(Row& row) const {
     Prescale prescale{1.0F, eps};
-    Line centre{1.0F, 0.0F};
     Moments moments(row.all_reduce(SumAndSquares{}), row);
     float factor = exact::inverse_sqrt(exact::add(moments.variance(), eps));
     const bool in_range = prescale.suits(exact::add(moments.mean_square, eps));
     const bool unusual = moments.cancel || !in_range;
     if (ROWFUSE_UNLIKELY(unusual)) {
+      Line centre{1.0F, 0.0F};
       if (!in_range || moments.mean_square < 0x1p-60F) {
         prescale = prescale.fitted_to(row.all_reduce(AbsMax{}));
         centre.slope = prescale.factor;
@@ -147,8 +133,9 @@ struct LayerRule {
         if (!moments.cancel) break;
       }
       factor = prescale.inverse_deviation(moments.variance());
+      row.adjust(centre);
     }
-    return {centre, {factor, exact::mul(exact::negate(moments.mean), factor)}};
+    return {factor, exact::mul(exact::negate(moments.mean), factor)};
   }
 };
 

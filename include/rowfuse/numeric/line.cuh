@@ -1,0 +1,21 @@
+// A linear map of floats.
+#pragma once
+
+#include "../core/config.cuh"
+#include "exact.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+/// By default it changes no value, not even -0.
+struct Line {
+  float slope = 1.0F;
+  float intercept = -0.0F;
+
+  ROWFUSE_HOST_DEVICE float operator()(float value) const {
+    return exact::fma(value, slope, intercept);
+  }
+};
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END
