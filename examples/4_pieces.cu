@@ -25,5 +25,5 @@ int main() {
                                statistic.identity(), statistic);
 
   std::printf("1000 as E4M3 is %g; mean %g, variance %g\n", rf::cast<float>(codes[7]), moments.mean,
-              moments.variance());
+              moments.variance);
 }

@@ -11,6 +11,10 @@ struct Unary {
   __host__ __device__ float operator()(float value) const { return value; }
 };
 
+struct Constexpr {
+  constexpr float operator()(float value) const { return value; }
+};
+
 struct ReturnsNoFunctor {
   template <class Row>
   __host__ __device__ float operator()(Row& row) const {
@@ -33,11 +37,13 @@ void mistakes(rf::Matrix<float> x, rf::Matrix<const float> read_only, rf::Matrix
   *s = rf::rms_norm(x, scales, 1e-6F, x, nullptr);
   // error: a weight or bias must be an rf::per_column view
   *s = rf::layer_norm(x, rf::affine(w, pointer), 1e-6F, x, nullptr);
+  // error: the residual must be an rf::matrix
+  *s = rf::add_rms_norm(x, w, x, w, 1e-6F, x, nullptr);
   // error: codes must be an rf::matrix of non-const __nv_fp8_e4m3
   *s = rf::convert(x, rf::quantize_per_row(bytes, scales), nullptr);
   // error: scales must be an rf::per_row
   *s = rf::rms_norm(x, w, 1e-6F, rf::quantize_per_row(q, w), nullptr);
-  // error: an operand is a number, or a view
+  // error: an operand or scale is a number, or a view
   *s = rf::convert(x, rf::quantize_static(q, pointer), nullptr);
   // error: a pipeline starts with a source
   *s = rf::launch(rf::pipeline(x, rf::store(x)));
@@ -49,6 +55,8 @@ void mistakes(rf::Matrix<float> x, rf::Matrix<const float> read_only, rf::Matrix
   *s = rf::run_on_host(rf::pipeline(rf::load(x), rf::mul(w)));
   // error: the functor needs a const operator()
   *s = rf::launch(rf::pipeline(rf::load(x), rf::transform(Unary{}, w), rf::store(x)));
+  // error: calling a constexpr __host__ function
+  *s = rf::launch(rf::pipeline(rf::load(x), rf::transform(Constexpr{}), rf::store(x)));
   // error: round_to needs a type that has an rf::Format
   *s = rf::launch(rf::pipeline(rf::load(x), rf::round_to<Unknown>(), rf::store(x)));
   // error: a row_transform rule must return a functor
@@ -64,7 +72,7 @@ void mistakes(rf::Matrix<float> x, rf::Matrix<const float> read_only, rf::Matrix
 __global__ void device_mistakes(rf::Matrix<float> x) {
   __shared__ rf::BlockRow<64, 8>::TempStorage scratch;
   const rf::BlockRow<64, 8> row(scratch, 0, 8);
-  // error: a statistic needs a trivially copyable State
+  // error: a statistic needs a trivially copyable
   static_cast<void>(row.all_reduce(row.load(x), Unary{}));
   // error: ValuesPerThread must be a multiple of 8
   const rf::BlockRow<64, 4> odd(scratch, 0, 8);

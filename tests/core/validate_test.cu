@@ -56,6 +56,8 @@ TEST_F(Validate, NamesBadViews) {
   EXPECT_EQ(verdict(recipe::rms_norm(x, rf::per_column(null, 16), 0, y)), "weight: data is null");
   EXPECT_EQ(verdict(recipe::convert(x, rf::quantize_static(q, rf::per_tensor(null)))),
             "out scale: data is null");
+  EXPECT_EQ(verdict(recipe::convert(x, rf::quantize_static(q, rf::PerTensor<float>{}))),
+            "out scale: has 0 elements, not 1");
   EXPECT_EQ(verdict(recipe::convert(rf::matrix(at(0), 4, 16, 15), y)),
             "x: row stride 15 is below the width 16");
   EXPECT_EQ(verdict(recipe::convert(rf::matrix(at(0), {2, -40}, {2, 16}, 16), y)),

@@ -23,7 +23,7 @@ TEST(Views, RowsFollowOneStride) {
 TEST(Views, RowsFollowTwoStridesInEitherOrder) {
   std::vector<float> data(4000);
   for (const Index heads : {1, 2, 3, 7, 16}) {
-    const auto by_token = rf::matrix(data.data(), {9, 400}, {heads, 8}, 8);
+    const auto by_token = rf::matrix(data.data(), {std::size_t{9}, 400}, {heads, 8}, 8);
     const auto by_head = rf::matrix(data.data(), {9, 8}, {heads, 100}, 8);
     ASSERT_EQ(by_token.rows(), 9 * heads);
     for (Index row = 0; row < 9 * heads; ++row) {

@@ -44,8 +44,10 @@ TEST_F(BlockRow, RunsTheLibrarysStagesInAUsersKernel) {
       expect_state(rf::AbsMax{}, peaks.elements()[row], row_of(x.values(), row, cols));
 
     const Buffer<float> twin(Place::host, x.values());
-    EXPECT_TRUE(succeeded(rf::run_on_host(rf::pipeline(
-        rf::load(twin.matrix(cols)), rf::rms_normalize(1e-6F), rf::store(twin.matrix(cols))))));
+    const auto same = rf::pipeline(rf::load(twin.matrix(cols)), rf::rms_normalize(1e-6F),
+                                   rf::store(twin.matrix(cols)));
+    run(Place::host, same,
+        cols > 256 ? rf::plan_for(cols) : rf::Plan{rf::Residence::registers, 256, 2});
     EXPECT_TRUE(identical(y.values(), twin.values()));
   }
 }
@@ -62,7 +64,6 @@ __global__ void normalize_ramps(rf::Matrix<float> y, rf::Matrix<float> doubled) 
     for (int i = 0; i < Count; ++i)
       v[i] = row.column(i) < y.cols() ? static_cast<float>(row.column(i) * (index + 1)) : NAN;
     row.run(v, rf::layer_normalize(0), rf::store(y));
-    __syncthreads();
     row.run(v, rf::load(y), rf::mul(2), rf::store(doubled));
   }
 }

@@ -5,7 +5,7 @@
 #include <thrust/transform_reduce.h>
 
 #include <cub/device/device_segmented_reduce.cuh>
-#include <rowfuse/numeric/statistics.cuh>
+#include <rowfuse/rowfuse.cuh>
 #include <vector>
 
 #include "../support/buffer.cuh"
@@ -48,7 +48,19 @@ TEST_P(Statistics, MaximaKeepNanAtEveryPosition) {
 
 TEST_P(Statistics, VarianceDoesNotCancel) {
   const Buffer<float> x(place(), Values{40000, 40001, 40002, 40003});
-  EXPECT_NEAR(transform_reduce(place(), x, rf::MeanVariance{}).variance(), 1.25, 1e-2);
+  EXPECT_NEAR(transform_reduce(place(), x, rf::MeanVariance{}).variance, 1.25, 1e-2);
+}
+
+TEST_P(Statistics, MeanAndVarianceDoNotOverflowOnTheWay) {
+  EXPECT_EQ(
+      transform_reduce(place(), Buffer<float>(place(), Values{3e38, -3e38}), rf::MeanVariance{})
+          .mean,
+      0);
+  Values alternating(100, 1e19);
+  for (std::size_t i = 0; i < alternating.size(); i += 2) alternating[i] = -1e19;
+  EXPECT_NEAR(
+      transform_reduce(place(), Buffer<float>(place(), alternating), rf::MeanVariance{}).variance,
+      1e38, 1e33);
 }
 
 TEST_F(StatisticsInCub, ServeSegmentedReduce) {
@@ -76,12 +88,14 @@ TEST_F(StatisticsInCub, ServeSegmentedReduce) {
   });
 }
 
-TEST_F(StatisticsInCub, CastFunctorServesThrustToo) {
+TEST_F(StatisticsInCub, DeviceVectorsServeAsWell) {
   const thrust::device_vector<float> a(std::vector<float>{1, 2049, -3});
   const Buffer<__half> b(Place::gpu, 3);
   thrust::transform(a.begin(), a.end(), thrust::device_pointer_cast(b.data()),
                     rf::CastFunctor<float, __half>{});
   EXPECT_TRUE(identical(b.values(), {1, 2048, -3}));
+  EXPECT_EQ(thrust::transform_reduce(a.begin(), a.end(), rf::StateOf<rf::Sum>{}, 0.0F, rf::Sum{}),
+            2047);
 }
 
 }  // namespace

@@ -63,7 +63,7 @@ TEST_P(Pipelines, AFunctorTakesEveryKindOfOperand) {
   const Buffer<Bf16> single(place(), Values{6});
   run(place(), rf::pipeline(rf::load(x.matrix(3)),
                             rf::transform(Blend{0.25F}, by_column.per_column(), by_row.per_row(),
-                                          rf::per_tensor(single.data()), 7),
+                                          rf::per_tensor(single.data()), rf::cast<Bf16>(7)),
                             rf::store(x.matrix(3))));
   EXPECT_EQ(x.values(), (Values{7641.75, 7642.75, 7643.75, 7651.75, 7652.75, 7653.75}));
 }

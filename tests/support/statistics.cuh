@@ -55,9 +55,9 @@ inline void expect_state(rowfuse::MeanVariance /*statistic*/, rowfuse::MeanVaria
                          const Values& values) {
   const auto count = static_cast<double>(values.size());
   const double mean = sum_of_powers(values, 1) / count;
-  EXPECT_EQ(got.count, count);
+  EXPECT_EQ(got.count, static_cast<rowfuse::Index>(values.size()));
   EXPECT_NEAR(got.mean, mean, 1e-5);
-  EXPECT_NEAR(got.variance(), sum_of_powers(values, 2, mean) / count, 1e-4);
+  EXPECT_NEAR(got.variance, sum_of_powers(values, 2, mean) / count, 1e-4);
 }
 
 inline void expect_state(CountSigns /*statistic*/, CountSigns::State got, const Values& values) {

@@ -8,9 +8,10 @@
 #define ROWFUSE_VERSION_PATCH 0
 
 // If a user's functor lacks __device__, nvcc only warns and leaves the call out of the kernel.
-// Within the library that warning is an error.
+// Within the library those warnings are errors.
 #ifdef __NVCC_DIAG_PRAGMA_SUPPORT__
-#define ROWFUSE_STRICT_CALLS_BEGIN _Pragma("nv_diagnostic push") _Pragma("nv_diag_error 20014")
+#define ROWFUSE_STRICT_CALLS_BEGIN \
+  _Pragma("nv_diagnostic push") _Pragma("nv_diag_error 20013, 20014, 20015")
 #define ROWFUSE_STRICT_CALLS_END _Pragma("nv_diagnostic pop")
 #else
 #define ROWFUSE_STRICT_CALLS_BEGIN

@@ -112,6 +112,9 @@ inline Status check_shape(const Buffer& buffer, Index rows, Index cols) {
     return origin.refuse("has %lld elements, but the input has %lld columns",
                          printable(buffer.cols), printable(cols));
   }
+  if (buffer.shape == Buffer::Shape::per_tensor && buffer.cols != 1) {
+    return origin.refuse("has %lld elements, not 1", printable(buffer.cols));
+  }
   // A longer output is fine: engines size it once, for their largest batch.
   if (buffer.shape == Buffer::Shape::per_row &&
       (buffer.written ? buffer.cols < rows : buffer.cols != rows)) {

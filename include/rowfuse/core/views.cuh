@@ -17,8 +17,14 @@ inline constexpr None none{};
 
 /// One of the two leading axes of a matrix. The stride is in elements.
 struct Axis {
-  Index count;
-  Index stride;
+  Index count = 0;
+  Index stride = 0;
+
+  Axis() = default;
+  /// Takes any integers, `size_t` too.
+  template <class Count, class Stride>
+  ROWFUSE_HOST_DEVICE constexpr Axis(Count count_of, Stride stride_of)
+      : count(static_cast<Index>(count_of)), stride(static_cast<Index>(stride_of)) {}
 };
 
 namespace detail {

@@ -52,7 +52,7 @@ inline Status check_plan(const Plan& plan, Index cols) {
     return Status::failure(StatusCode::invalid_argument, "plan", problem, args...);
   };
   const int threads = plan.threads_per_row;
-  const bool in_registers = plan.residence == Residence::registers;
+  const bool in_registers = plan.residence != Residence::reread;
   const bool small = plan.packs_per_thread == small_tile;
   if (threads > max_team_size || threads != team_size_for(threads)) {
     return refuse("threads_per_row is %d, not a power of two up to 32 or a multiple of 32 up to %d",

@@ -97,6 +97,7 @@ class BlockRow {
       } else {
         run_tiled<false>(steps, result.values);
       }
+      __syncwarp();  // A lane may have stored its neighbour's values, which that one may now load.
       ROWFUSE_UNROLL
       for (int i = 0; i < Values::size; ++i) {
         values[i] = result.values[i / detail::pack_size][i % detail::pack_size];

@@ -1,6 +1,6 @@
 // Statistics of floats. Each is written once and serves lanes, blocks, the host, CUB and Thrust:
 //
-//   using State = ...;                           // trivially copyable, at most 32 bytes
+//   using State = ...;                           // a plain struct or number of at most 32 bytes
 //   State identity() const;
 //   State accumulate(State, float) const;
 //   State operator()(State, State) const;        // merges; associative and commutative
@@ -52,30 +52,30 @@ struct AbsMax {
   }
 };
 
-/// Mean and population variance by Welford's and Chan's updates, which do not cancel.
+/// Mean and population variance by Welford's and Chan's updates, which do not cancel. Nothing
+/// overflows unless the variance does.
 struct MeanVariance {
   struct State {
-    float count;
+    Index count;
     float mean;
-    float squared_deviations;
-
-    [[nodiscard]] ROWFUSE_HOST_DEVICE float variance() const {
-      return exact::divide(squared_deviations, count);
-    }
+    float variance;
   };
 
-  [[nodiscard]] ROWFUSE_HOST_DEVICE State identity() const { return {0.0F, 0.0F, 0.0F}; }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE State identity() const { return {0, 0.0F, 0.0F}; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE State accumulate(State state, float value) const {
-    return (*this)(state, {1.0F, value, 0.0F});
+    return (*this)(state, {1, value, 0.0F});
   }
   ROWFUSE_HOST_DEVICE State operator()(State a, State b) const {
-    if (a.count == 0.0F) return b;
-    if (b.count == 0.0F) return a;
-    const float count = exact::add(a.count, b.count);
-    const float gap = exact::add(b.mean, exact::negate(a.mean));
-    const float step = exact::mul(gap, exact::divide(b.count, count));
-    const float within = exact::add(a.squared_deviations, b.squared_deviations);
-    return {count, exact::add(a.mean, step), exact::fma(exact::mul(gap, step), a.count, within)};
+    if (a.count == 0) return b;
+    if (b.count == 0) return a;
+    const Index count = a.count + b.count;
+    const float share_of_a = exact::divide(static_cast<float>(a.count), static_cast<float>(count));
+    const float share_of_b = exact::divide(static_cast<float>(b.count), static_cast<float>(count));
+    const float half_gap = exact::add(exact::mul(b.mean, 0.5F), exact::mul(a.mean, -0.5F));
+    const float between =
+        exact::mul(exact::mul(half_gap, 2 * share_of_a), exact::mul(half_gap, 2 * share_of_b));
+    return {count, exact::fma(half_gap, 2 * share_of_b, a.mean),
+            exact::fma(a.variance, share_of_a, exact::fma(b.variance, share_of_b, between))};
   }
 };
 
@@ -86,7 +86,11 @@ struct StateOf {
 
   template <class T>
   ROWFUSE_HOST_DEVICE typename Statistic::State operator()(const T& element) const {
-    return statistic.accumulate(statistic.identity(), rowfuse::cast<float>(element));
+    if constexpr (has_format_v<T>) {
+      return statistic.accumulate(statistic.identity(), rowfuse::cast<float>(element));
+    } else {  // A proxy, such as thrust::device_reference.
+      return (*this)(static_cast<typename T::value_type>(element));
+    }
   }
 };
 
@@ -105,13 +109,15 @@ inline constexpr bool is_statistic<
                                ::cuda::std::declval<const S&>().accumulate(
                                    ::cuda::std::declval<typename S::State>(), 0.0F)))>> =
     ::cuda::std::is_trivially_copyable_v<typename S::State> &&
+    ::cuda::std::is_default_constructible_v<typename S::State> &&
     sizeof(typename S::State) <= max_state_size;
 
 /// `statistic`, or after one worded error a stand-in that compiles.
 template <class S>
 ROWFUSE_HOST_DEVICE auto checked_statistic([[maybe_unused]] const S& statistic) {
   static_assert(is_statistic<S>,
-                "rowfuse: a statistic needs a trivially copyable State of at most 32 bytes, and "
+                "rowfuse: a statistic needs a trivially copyable, default-constructible State of "
+                "at most 32 bytes, and "
                 "const identity(), accumulate(State, float) and operator()(State, State)");
   if constexpr (is_statistic<S>) {
     return statistic;

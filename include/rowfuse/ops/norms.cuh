@@ -48,7 +48,10 @@ auto add_norm_recipe(const X& x, const Residual& residual, [[maybe_unused]] cons
     return detail::finish_norm(names, detail::as_affine(weight), out, rowfuse::load(x),
                                rowfuse::add(residual), store_sum, round_sum, norm);
   };
-  if constexpr (::cuda::std::is_same_v<SumOut, None>) {
+  static_assert(is_matrix<Residual>, "rowfuse: the residual must be an rf::matrix");
+  if constexpr (!is_matrix<Residual>) {
+    return Pipeline<InvalidStage>{};
+  } else if constexpr (::cuda::std::is_same_v<SumOut, None>) {
     return with_sum(Skip{}, Skip{});
   } else if constexpr (check_output_matrix<SumOut>()) {
     return with_sum(rowfuse::store(sum_out), rowfuse::round_to<typename SumOut::value_type>());

@@ -6,6 +6,7 @@
 #include "../core/config.cuh"
 #include "../core/views.cuh"
 #include "../numeric/format.cuh"
+#include "../numeric/scalar_cast.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
@@ -14,7 +15,7 @@ template <class T>
 inline constexpr bool is_element = has_format_v<::cuda::std::remove_const_t<T>>;
 
 template <class T>
-inline constexpr bool is_operand = ::cuda::std::is_arithmetic_v<T>;
+inline constexpr bool is_operand = has_format_v<T>;
 template <class T>
 inline constexpr bool is_operand<Matrix<T>> = is_element<T>;
 template <class T, Per Scope>
@@ -28,8 +29,8 @@ inline constexpr bool is_output_matrix<Matrix<T>> = is_element<T> && !::cuda::st
 /// A view as read-only and a number as a float, so that equal pipelines share their kernels.
 template <class T>
 ROWFUSE_HOST_DEVICE auto as_operand(const T& operand) {
-  if constexpr (::cuda::std::is_arithmetic_v<T>) {
-    return static_cast<float>(operand);
+  if constexpr (has_format_v<T>) {
+    return cast_scalar<float>(operand);
   } else {
     return detail::read_only(operand);
   }
@@ -41,9 +42,10 @@ using OperandOf = decltype(detail::as_operand(::cuda::std::declval<T>()));
 template <class... Ts>
 ROWFUSE_HOST_DEVICE constexpr bool check_operands() {
   constexpr bool valid = (is_operand<Ts> && ...);
-  static_assert(valid,
-                "rowfuse: an operand is a number, or a view (rf::matrix, rf::per_column, "
-                "rf::per_row, rf::per_tensor) of a type that has an rf::Format");
+  static_assert(
+      valid,
+      "rowfuse: an operand or scale is a number, or a view (rf::matrix, rf::per_column, "
+      "rf::per_row, rf::per_tensor) of a type that has an rf::Format; wrap a pointer in one");
   return valid;
 }
 

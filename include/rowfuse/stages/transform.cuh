@@ -103,6 +103,10 @@ ROWFUSE_HOST_DEVICE auto arithmetic([[maybe_unused]] const Operand& operand) {
 
 }  // namespace detail
 
+// Argument-dependent lookup does not follow a using-directive. Without that, this would capture
+// Thrust's unqualified calls of its own `transform` on our functors and packs.
+namespace hidden_from_lookup {
+
 /// Replaces each value by `functor(value, operands...)`, all floats. The functor may run more than
 /// once for an element, and on padding, so it must have no side effects.
 template <class Functor, class... Operands>
@@ -124,6 +128,9 @@ ROWFUSE_HOST_DEVICE auto transform([[maybe_unused]] const Functor& functor,
     return detail::InvalidStage{};
   }
 }
+
+}  // namespace hidden_from_lookup
+using namespace hidden_from_lookup;
 
 /// Adds an operand; `none` adds nothing.
 template <class Operand>
