@@ -1,4 +1,4 @@
-// Each mistake must give exactly one error: the one quoted above it.
+// Each mistake must give just the error quoted above it.
 #include <rowfuse/rowfuse.cuh>
 
 namespace rf = rowfuse;
@@ -55,6 +55,8 @@ void mistakes(rf::Matrix<float> x, rf::Matrix<const float> read_only, rf::Matrix
   *s = rf::run_on_host(rf::pipeline(rf::load(x), rf::mul(w)));
   // error: the functor needs a const operator()
   *s = rf::launch(rf::pipeline(rf::load(x), rf::transform(Unary{}, w), rf::store(x)));
+  // nvcc gives this one twice.
+  // error: calling a constexpr __host__ function
   // error: calling a constexpr __host__ function
   *s = rf::launch(rf::pipeline(rf::load(x), rf::transform(Constexpr{}), rf::store(x)));
   // error: round_to needs a type that has an rf::Format

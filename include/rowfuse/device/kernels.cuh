@@ -51,14 +51,14 @@ ROWFUSE_DEVICE void take_turn() {
 }
 
 /// The second launch bound. Left at 0, ptxas rounds the registers down to fit one more block, which
-/// the small aligned kernels gain from; in the others it spills to do so.
-template <class Tile>
+/// the small aligned reductions gain from. The other kernels would spill for it, or gain nothing.
+template <class Tile, class Stages>
 inline constexpr int min_blocks = 1;
-template <>
-inline constexpr int min_blocks<Tile<small_tile, true>> = 0;
+template <class Stages>
+inline constexpr int min_blocks<Tile<small_tile, true>, Stages> = any_reduces<Stages> ? 0 : 1;
 
 template <class Tile, class Team, class Stages>
-static __global__ void __launch_bounds__(max_team_size, min_blocks<Tile>)
+static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, Stages>))
     register_kernel(const __grid_constant__ Stages stages, const Work work) {
   Team team;
   const Index index = team.index();
