@@ -1,5 +1,6 @@
-# Reads what one rms_norm call on ELEMENT compiles to, for architecture ARCH.
+# Reads what one rms_norm call on ELEMENT and WEIGHT compiles to, for architecture ARCH.
 execute_process(COMMAND ${NVCC} -std=c++17 -I${INCLUDE} -arch=sm_${ARCH} -DELEMENT=${ELEMENT}
+                        -DWEIGHT=${WEIGHT}
                         -Werror=all-warnings -ptx ${SOURCE} -o ${SCRATCH}.ptx
                 COMMAND_ERROR_IS_FATAL ANY)
 execute_process(COMMAND ${NVCC} -arch=sm_${ARCH} -Xptxas=-warn-spills,-warn-lmem-usage,-Werror

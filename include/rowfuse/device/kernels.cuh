@@ -10,6 +10,7 @@
 #include "../core/stage.cuh"
 #include "../core/views.cuh"
 #include "../engine/cursors.cuh"
+#include "../engine/layout.cuh"
 #include "../engine/register_row.cuh"
 #include "../engine/reread_row.cuh"
 #include "../engine/tile.cuh"
@@ -50,15 +51,19 @@ ROWFUSE_DEVICE void take_turn() {
   release_next_kernel();
 }
 
-/// The second launch bound. Left at 0, ptxas rounds the registers down to fit one more block, which
-/// the small aligned reductions gain from. The other kernels would spill for it, or gain nothing.
-template <class Tile, class Stages>
+/// The second launch bound. At 0, ptxas rounds the registers down to fit one more block, spilling
+/// if it must. Large blocks need that, because one more is twice as many, and a single row that
+/// holds little runs sooner for it.
+template <class Tile, class Team, class Stages>
 inline constexpr int min_blocks = 1;
 template <class Stages>
-inline constexpr int min_blocks<Tile<small_tile, true>, Stages> = any_reduces<Stages> ? 0 : 1;
+inline constexpr int min_blocks<Tile<small_tile, true>, BlockTeam, Stages> = 0;
+template <class Stages>
+inline constexpr int min_blocks<Tile<small_tile, true>, HalfBlockTeam, Stages> =
+    operand_bytes<Stages> <= 6 ? 0 : 1;
 
 template <class Tile, class Team, class Stages>
-static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, Stages>))
+static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, Team, Stages>))
     register_kernel(const __grid_constant__ Stages stages, const Work work) {
   Team team;
   const Index index = team.index();

@@ -32,6 +32,18 @@ ROWFUSE_HOST_DEVICE bool has_aligned_packs(const Stages& stages, Index cols) {
   return aligned;
 }
 
+/// The bytes that a thread holds for one column of a view, a stage or a tuple of either.
+template <class T, class = void>
+inline constexpr int operand_bytes = 0;
+template <class View>
+inline constexpr int operand_bytes<View, ::cuda::std::enable_if_t<varies_by_column<View>>> =
+    sizeof(typename View::value_type);
+template <class S>
+inline constexpr int operand_bytes<S, ::cuda::std::enable_if_t<is_stage<S>>> =
+    operand_bytes<decltype(::cuda::std::declval<S>().operands())>;
+template <class... Ts>
+inline constexpr int operand_bytes<Tuple<Ts...>> = (0 + ... + operand_bytes<Ts>);
+
 /// What one column of one row costs.
 struct ColumnCost {
   Index bytes_read;   // From matrices.
