@@ -25,6 +25,7 @@ add_test_program(rowfuse_tests ""
   device/plugins_test.cu
   engine/block_row_test.cu
   headers/using_namespace_test.cu
+  interop/containers_test.cu
   numeric/cast_test.cu
   numeric/dtype_test.cu
   numeric/exact_test.cu
@@ -78,14 +79,17 @@ foreach(route add_subdirectory FetchContent find_package copy)
 endforeach()
 
 set(architectures 75 80 89 90 90 100 100a 120)
-set(elements __half __nv_bfloat16 float __nv_bfloat16 float __half __nv_bfloat16 __nv_bfloat16)
-foreach(arch element IN ZIP_LISTS architectures elements)
-  add_script_test(Codegen.sm_${arch}.${element} codegen/check.cmake -DARCH=${arch}
-                  -DELEMENT=${element} -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/codegen/one_call.cu)
+set(elements __half __nv_bfloat16 float __nv_bfloat16 __half float __nv_bfloat16 __nv_bfloat16)
+set(weights __half __nv_bfloat16 float float __half float __nv_bfloat16 __nv_bfloat16)
+foreach(arch element weight IN ZIP_LISTS architectures elements weights)
+  add_script_test(Codegen.sm_${arch}.${element} codegen/check.cmake
+                  -DARCH=${arch} -DELEMENT=${element} -DWEIGHT=${weight}
+                  -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/codegen/one_call.cu)
 endforeach()
 
 file(GLOB_RECURSE headers RELATIVE ${PROJECT_SOURCE_DIR}/include CONFIGURE_DEPENDS
      ${PROJECT_SOURCE_DIR}/include/*.cuh)
+list(REMOVE_ITEM headers rowfuse/interop/pytorch.cuh)  # .ci/pytorch compiles it.
 foreach(header IN LISTS headers)
   string(MAKE_C_IDENTIFIER ${header} name)
   file(CONFIGURE OUTPUT alone/${name}.cu CONTENT "#include <${header}>\n")

@@ -1,0 +1,3 @@
+#include "../norm_kernels.cuh"
+
+template rowfuse::Status extension::launch_norm<extension::Norm::layer>(const NormRequest<__half>&);
