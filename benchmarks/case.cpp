@@ -14,45 +14,8 @@ struct Target {
   double floor_ratio;
 };
 
-// For an H100 80GB HBM3, in every element type.
 constexpr Target targets[] = {
-    {"rms_norm", 1, 4096, 1.48},
-    {"rms_norm", 32, 7168, 1.25},
-    {"rms_norm", 256, 4096, 1.15},
-    {"rms_norm", 2048, 4096, 1.05},
-    {"rms_norm", 16384, 4096, 1.01},
-    {"rms_norm", 8192, 7168, 1.01},
-    {"rms_norm", 1048576, 64, 1.01},
-    {"rms_norm", 524288, 128, 1.01},
-    {"rms_norm", 65536, 768, 1.01},
-    {"rms_norm", 32768, 2880, 1.01},
-    {"rms_norm", 4096, 16384, 1.01},
-    {"layer_norm", 1, 4096, 1.48},
-    {"layer_norm", 32, 7168, 1.25},
-    {"layer_norm", 256, 4096, 1.15},
-    {"layer_norm", 2048, 4096, 1.05},
-    {"layer_norm", 16384, 4096, 1.01},
-    {"layer_norm", 8192, 7168, 1.02},
-    {"layer_norm", 1048576, 64, 1.01},
-    {"layer_norm", 524288, 128, 1.01},
-    {"layer_norm", 65536, 768, 1.01},
-    {"layer_norm", 32768, 2880, 1.02},
-    {"layer_norm", 4096, 16384, 1.02},
-    {"add_rms_norm", 1, 4096, 1.47},
-    {"add_rms_norm", 32, 7168, 1.22},
-    {"add_rms_norm", 256, 4096, 1.10},
-    {"add_rms_norm", 2048, 4096, 1.04},
-    {"add_rms_norm", 16384, 4096, 1.01},
-    {"add_rms_norm", 8192, 7168, 1.02},
-    {"add_rms_norm_fp8_row", 1, 4096, 1.71},
-    {"add_rms_norm_fp8_row", 32, 7168, 1.35},
-    {"add_rms_norm_fp8_row", 256, 4096, 1.16},
-    {"add_rms_norm_fp8_row", 2048, 4096, 1.05},
-    {"add_rms_norm_fp8_row", 16384, 4096, 1.02},
-    {"add_rms_norm_fp8_row", 8192, 7168, 1.02},
-    {"fp8_row", 32, 7168, 1.26},
-    {"fp8_row", 2048, 4096, 1.05},
-    {"fp8_row", 16384, 4096, 1.02},
+#include "core_cases.inc"
 };
 
 }  // namespace

@@ -70,6 +70,7 @@ TEST(Grid, PrefetchFollowsTheDeviceAndTheKernel) {
   EXPECT_EQ(detail::plan_prefetch(grid, {2, 6, 1}, h100, false).early, 0U);
   EXPECT_EQ(detail::plan_prefetch(grid, {2, 6, 1}, h100, true).look_ahead, 250U);
   EXPECT_EQ(detail::plan_prefetch(grid, {2, 6, 1}, {75, 48, 40, 4}, false).look_ahead, 20U);
+  EXPECT_EQ(detail::plan_prefetch(grid, {4, 10, 1}, h100, true).look_ahead, 62U);
   EXPECT_EQ(detail::plan_prefetch(grid, {8, 20, 1}, h100, true).look_ahead, 0U);
 }
 

@@ -35,8 +35,10 @@ inline constexpr Index max_waves_to_spread = 4;
 /// times this distance, lines are evicted before they are used.
 inline constexpr Index look_ahead_bytes_per_l2_megabyte = Index{40} << 10;
 inline constexpr Index max_look_ahead_bytes = Index{2} << 20;
-/// With more loads than this in flight on a multiprocessor, looking ahead only costs.
-inline constexpr Index saturating_bytes_per_sm = Index{96} << 10;
+/// The more bytes a multiprocessor's own loads have in flight, the less a team needs to look ahead:
+/// the full distance up to the first of these, and not at all from the second.
+inline constexpr Index few_bytes_per_sm = Index{48} << 10;
+inline constexpr Index saturating_bytes_per_sm = Index{112} << 10;
 
 /// A team takes a row or, if no stage reduces, one segment of a row.
 struct Grid {
@@ -100,10 +102,12 @@ constexpr Prefetch plan_prefetch(const Grid& grid, ColumnCost column, KernelFact
   const Index resident_threads =
       std::min(registers_per_sm / (divide_up(facts.registers, 8) * 8), threads_per_sm);
   const Index resident_teams = resident_threads / grid.block_size() * grid.teams_per_block;
-  const bool saturated = resident_teams * team_bytes > saturating_bytes_per_sm;
+  constexpr Index range = saturating_bytes_per_sm - few_bytes_per_sm;
+  const Index room =
+      std::clamp<Index>(saturating_bytes_per_sm - resident_teams * team_bytes, 0, range);
   const Index early = std::min(divide_up(2 * distance, team_bytes), grid.teams);
   return {static_cast<unsigned>(dependent ? early : 0),
-          static_cast<unsigned>(saturated ? 0 : distance / team_bytes)};
+          static_cast<unsigned>(distance * room / range / team_bytes)};
 }
 
 }  // namespace detail
