@@ -105,7 +105,7 @@ Job run(Job job, const Tensor& x, const OptionalTensor& weight, const OptionalTe
 /// Defines an op whose results are `Results`, members of Job.
 template <Norm Kind, bool Fp8, bool InPlace, Tensor Job::*... Results>
 struct Op {
-  static auto results(Job job) {
+  static auto results(Job&& job) {
     if constexpr (sizeof...(Results) == 1) {
       return (std::move(job.*Results), ...);
     } else {

@@ -40,7 +40,8 @@ inline void check(const Status& status) {
 template <class... Ts, class Body>
 void dispatch(at::ScalarType dtype, const char* name, Body&& body) {
   DType found{};
-  if (!((dtype == scalar_type_of<Ts>() && (found = dtype_of<Ts>, true)) || ...)) {
+  const bool listed = ((dtype == scalar_type_of<Ts>() && (found = dtype_of<Ts>, true)) || ...);
+  if (!listed) {
     std::string accepted;
     ((accepted += std::string(" ") + c10::toString(scalar_type_of<Ts>())), ...);
     TORCH_CHECK_TYPE(false, "rowfuse: ", name, ": dtype ", dtype, " is not one of:", accepted);

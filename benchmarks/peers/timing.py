@@ -1,0 +1,59 @@
+"""The timing method of rowfuse_bench, for calls from Python."""
+
+import ctypes
+import functools
+import statistics
+from pathlib import Path
+
+import torch
+from cases import Case, Inputs
+from contenders import Run
+from torch.utils import cpp_extension
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def time_run(run: Run, sets: list[Inputs]) -> float:
+    """Microseconds a call: the median of 7 timings of a graph of at least 8 calls."""
+    calls = -(-8 // len(sets)) * len(sets)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        # Kept until the end of the capture, so that the outputs rotate as the inputs do.
+        outputs = [run(sets[i % len(sets)]) for i in range(calls)]
+    del outputs
+
+    def time_replays(replays: int) -> float:
+        start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
+        graph.replay()  # Keeps the GPU busy while the rest is queued.
+        start.record()
+        for _ in range(replays):
+            graph.replay()
+        stop.record()
+        stop.synchronize()
+        return 1000 * float(start.elapsed_time(stop)) / replays
+
+    replays = 1 + int(1000 / time_replays(1))
+    return statistics.median(time_replays(replays) for _ in range(7)) / calls
+
+
+@functools.cache
+def _floor_library() -> ctypes.CDLL:
+    directory = ROOT / "build" / "copy_floor"
+    directory.mkdir(parents=True, exist_ok=True)
+    path = cpp_extension.load(
+        name="copy_floor",
+        sources=[str(Path(__file__).with_name("copy_floor.cu"))],
+        extra_include_paths=[str(ROOT / "include")],
+        build_directory=str(directory),
+        is_python_module=False,
+    )
+    library = ctypes.CDLL(path)
+    library.time_copy_floor.restype = ctypes.c_double
+    return library
+
+
+def time_floor(case: Case) -> float:
+    time = float(_floor_library().time_copy_floor(ctypes.c_int64(case.bytes)))
+    if time < 0:
+        raise RuntimeError(f"the copy floor of {case} failed")
+    return time
