@@ -5,35 +5,19 @@
 #include <string>
 #include <vector>
 
+#include "operations.h"
+
 namespace bench {
 
-enum class Norm : unsigned char { none, rms, layer };
-enum class Output : unsigned char { matrix, fp8_row, fp8_static };
 /// The one-line call, a user's pipeline, or a user's kernel on BlockRow.
 enum class Interface : unsigned char { call, pipeline, block };
-
-struct Operation {
-  const char* name;
-  bool residual;
-  Norm norm;
-  Output output;
-};
-
-inline constexpr Operation operations[] = {
-    {"rms_norm", false, Norm::rms, Output::matrix},
-    {"layer_norm", false, Norm::layer, Output::matrix},
-    {"add_rms_norm", true, Norm::rms, Output::matrix},
-    {"add_layer_norm", true, Norm::layer, Output::matrix},
-    {"add_rms_norm_fp8_row", true, Norm::rms, Output::fp8_row},
-    {"fp8_row", false, Norm::none, Output::fp8_row},
-    {"fp8_static", false, Norm::none, Output::fp8_static},
-};
 
 struct Case {
   std::string name;
   int operation;  // Into `operations`.
   std::string dtype;
   std::int64_t rows;
+  /// Of the output: half of a gated activation's input.
   std::int64_t cols;
 
   /// Each full-size input read once and each output written once.
@@ -45,12 +29,13 @@ struct Case {
 struct Settings {
   Interface interface = Interface::call;
   bool dependent_launch = true;
+  reference::Layout layout = reference::Layout::row_major;
 };
 
 /// Throws std::invalid_argument for a name that it cannot read.
 Case parse_case(const std::string& name);
 
-/// The cases that run by default, in one element type.
-std::vector<Case> core_cases(const std::string& dtype);
+/// The cases of a suite, in their own element types or else in `dtype`.
+std::vector<Case> suite_cases(const std::string& suite, const std::string& dtype = "");
 
 }  // namespace bench

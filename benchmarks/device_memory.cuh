@@ -45,6 +45,13 @@ DeviceMemory random_memory(std::int64_t bytes) {
 }
 
 template <class T>
+DeviceMemory upload(const std::vector<T>& values) {
+  DeviceMemory memory = allocate(values.size() * sizeof(T));
+  check(cudaMemcpy(memory.get(), values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice));
+  return memory;
+}
+
+template <class T>
 std::vector<T> download(const T* data, std::int64_t count) {
   std::vector<T> copy(count);
   check(cudaMemcpy(copy.data(), data, count * sizeof(T), cudaMemcpyDeviceToHost));

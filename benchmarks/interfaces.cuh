@@ -7,39 +7,34 @@
 #include <utility>
 
 #include "case.h"
+#include "check_output.cuh"
+#include "codings.cuh"
 #include "copy_floor.cuh"
 #include "workload.cuh"
 
 namespace bench {
-
-namespace rf = rowfuse;
 
 inline void check(const rf::Status& status) {
   if (!status.ok()) throw std::runtime_error(status.message());
 }
 
 template <int Op, class T>
-auto output_of(const Tensors<T>& t) {
-  if constexpr (operations[Op].output == Output::fp8_row) {
-    return rf::quantize_per_row(t.codes, t.scales);
-  } else if constexpr (operations[Op].output == Output::fp8_static) {
-    return rf::quantize_static(t.codes, static_scale);
-  } else {
-    return rf::store(t.y);
-  }
-}
-
-template <int Op, class T>
 rf::Status call(const Tensors<T>& t, const rf::LaunchOptions& options) {
   constexpr Operation op = operations[Op];
-  const auto out = output_of<Op>(t);
-  if constexpr (op.norm == Norm::none) {
+  [[maybe_unused]] const auto out = sink_of<op.coding>(t);
+  if constexpr (op.front == Front::decode) {
+    return rf::convert(source_of<op.coding>(t), t.y, options);
+  } else if constexpr (op.front == Front::swiglu) {
+    return rf::glu(t.x, rf::Silu{}, out, options);
+  } else if constexpr (op.front == Front::geglu) {
+    return rf::glu(t.x, rf::Gelu{}, out, options);
+  } else if constexpr (op.norm == Norm::none) {
     return rf::convert(t.x, out, options);
-  } else if constexpr (op.norm == Norm::rms && op.residual) {
+  } else if constexpr (op.norm == Norm::rms && op.front == Front::residual) {
     return rf::add_rms_norm(t.x, t.residual, t.sum, t.weight, eps, out, options);
   } else if constexpr (op.norm == Norm::rms) {
     return rf::rms_norm(t.x, t.weight, eps, out, options);
-  } else if constexpr (op.residual) {
+  } else if constexpr (op.front == Front::residual) {
     return rf::add_layer_norm(t.x, t.residual, t.sum, rf::affine(t.weight, t.bias), eps, out,
                               options);
   } else {
@@ -51,15 +46,16 @@ rf::Status call(const Tensors<T>& t, const rf::LaunchOptions& options) {
 template <int Op, class T, class Use>
 void with_steps(const Tensors<T>& t, Use use) {
   const auto finish = [&](const auto&... head) {
+    const auto out = sink_of<operations[Op].coding>(t);
     if constexpr (operations[Op].norm == Norm::none) {
-      use(head..., output_of<Op>(t));
+      use(head..., out);
     } else if constexpr (operations[Op].norm == Norm::rms) {
-      use(head..., rf::rms_normalize(eps), rf::mul(t.weight), output_of<Op>(t));
+      use(head..., rf::rms_normalize(eps), rf::mul(t.weight), out);
     } else {
-      use(head..., rf::layer_normalize(eps), rf::mul(t.weight), rf::add(t.bias), output_of<Op>(t));
+      use(head..., rf::layer_normalize(eps), rf::mul(t.weight), rf::add(t.bias), out);
     }
   };
-  if constexpr (operations[Op].residual) {
+  if constexpr (operations[Op].front == Front::residual) {
     finish(rf::add(t.residual), rf::round_to<T>(), rf::store(t.sum));
   } else {
     finish();
@@ -100,26 +96,46 @@ void launch_block_level(const Tensors<T>& t, const rf::LaunchOptions& options,
   }
 }
 
+/// Building every operation three times in each type would take many minutes.
+template <int Op, class T>
+inline constexpr bool has_all_interfaces =
+    std::is_same_v<T, __nv_bfloat16> && operations[Op].front <= Front::residual &&
+    (operations[Op].norm != Norm::none || operations[Op].coding == Coding::fp8_row ||
+     operations[Op].coding == Coding::nvfp4);
+
 template <int Op, class T>
 void launch_through(Interface interface, const Tensors<T>& t, const rf::LaunchOptions& options) {
   if (interface == Interface::call) {
     check(call<Op>(t, options));
-    return;
+  } else if constexpr (has_all_interfaces<Op, T>) {
+    with_steps<Op>(t, [&](const auto&... steps) {
+      if (interface == Interface::pipeline) {
+        check(rf::launch(rf::pipeline(rf::load(t.x), steps...), options));
+      } else {
+        launch_block_level(t, options, steps...);
+      }
+    });
+  } else {
+    throw std::runtime_error("only norms, fp8_row and nvfp4 in bf16 have the other interfaces");
   }
-  with_steps<Op>(t, [&](const auto&... steps) {
-    if (interface == Interface::pipeline) {
-      check(rf::launch(rf::pipeline(rf::load(t.x), steps...), options));
-    } else {
-      launch_block_level(t, options, steps...);
-    }
-  });
+}
+
+/// Fills the codes that a decoding operation reads.
+template <int Op, class T>
+void prepare(const Tensors<T>& t) {
+  if constexpr (operations[Op].front == Front::decode) {
+    check(rf::convert(t.x, sink_of<operations[Op].coding>(t)));
+  }
 }
 
 /// Checks a case's output once, then gives its microseconds a launch.
 template <class T, int... Op>
 double time_case(const Case& spec, const Settings& settings,
                  std::integer_sequence<int, Op...> /*ops*/) {
-  const Workload<T> workload(spec);
+  const Workload<T> workload(spec, settings.layout);
+  for (int set = 0; set < sets_for(spec.bytes()); ++set) {
+    ((spec.operation == Op ? prepare<Op>(workload.tensors(set)) : void()), ...);
+  }
   const auto launch = [&](int set, cudaStream_t stream) {
     rf::LaunchOptions options(stream);
     options.dependent_launch = settings.dependent_launch;
@@ -128,7 +144,7 @@ double time_case(const Case& spec, const Settings& settings,
      ...);
   };
   launch(0, nullptr);
-  workload.check_output();
+  check_output(operations[spec.operation], workload.tensors(0));
   return time_launches(sets_for(spec.bytes()), launch);
 }
 

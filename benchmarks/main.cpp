@@ -14,12 +14,13 @@
 namespace {
 
 constexpr const char* usage = R"(rowfuse_bench [options] [Google Benchmark's options]
-  --case=OP/DTYPE/ROWSxCOLS  run this case; repeatable
-  --core=DTYPE               run the core cases in bf16, f16 or f32; repeatable
+  --case=OP/DTYPE/SHAPE      run this case; repeatable
+  --suite=NAME[/DTYPE]       run core, quantizers or all, in bf16, f16 or f32; repeatable
+  --layout=NAME              of group scales: row_major (default), column_major or tiled
   --host-cost                time the host's part of one call
   --interface=NAME           call (default), pipeline or block
   --no-dependent-launch      turn it off, for the floor too
-Without a case, --core=bf16 and --host-cost run.
+Without a case, --suite=all and --host-cost run.
 )";
 
 struct Request {
@@ -33,14 +34,24 @@ Request parse_arguments(const std::vector<std::string>& arguments) {
       {"call", bench::Interface::call},
       {"pipeline", bench::Interface::pipeline},
       {"block", bench::Interface::block}};
+  const std::map<std::string, reference::Layout> layouts = {
+      {"row_major", reference::Layout::row_major},
+      {"column_major", reference::Layout::column_major},
+      {"tiled", reference::Layout::tiled}};
   Request request;
   for (const std::string& argument : arguments) {
     const std::string option = argument.substr(0, argument.find('='));
     const std::string value = argument.substr(argument.find('=') + 1);
     if (option == "--case") {
       request.cases.push_back(bench::parse_case(value));
-    } else if (option == "--core") {
-      for (const bench::Case& spec : bench::core_cases(value)) request.cases.push_back(spec);
+    } else if (option == "--suite") {
+      const std::size_t slash = value.find('/');
+      const std::string dtype = slash == std::string::npos ? "" : value.substr(slash + 1);
+      for (const bench::Case& spec : bench::suite_cases(value.substr(0, slash), dtype)) {
+        request.cases.push_back(spec);
+      }
+    } else if (option == "--layout" && layouts.count(value) > 0) {
+      request.settings.layout = layouts.at(value);
     } else if (option == "--interface" && interfaces.count(value) > 0) {
       request.settings.interface = interfaces.at(value);
     } else if (argument == "--no-dependent-launch") {
@@ -52,7 +63,7 @@ Request parse_arguments(const std::vector<std::string>& arguments) {
     }
   }
   if (request.cases.empty() && !request.host_cost) {
-    request.cases = bench::core_cases("bf16");
+    request.cases = bench::suite_cases("all");
     request.host_cost = true;
   }
   return request;

@@ -29,7 +29,8 @@ double median(std::vector<double> times) {
 }  // namespace
 
 HostCost time_host_cost() {
-  const Workload<support::Bf16> workload(parse_case("add_rms_norm_fp8_row/bf16/1x4096"));
+  const Workload<support::Bf16> workload(parse_case("add_rms_norm_fp8_row/bf16/1x4096"),
+                                         reference::Layout::row_major);
   const Tensors<support::Bf16> t = workload.tensors(0);
   cudaStream_t stream = nullptr;
   check(cudaStreamCreate(&stream));
@@ -37,8 +38,8 @@ HostCost time_host_cost() {
   std::vector<double> bare_launches;
   for (int batch = 0; batch < 101; ++batch) {
     calls.push_back(time_batch([&] {
-      check(rf::add_rms_norm(t.x, t.residual, t.sum, t.weight, eps,
-                             rf::quantize_per_row(t.codes, t.scales), stream));
+      check(rf::add_rms_norm(t.x, t.residual, t.sum, t.weight, eps, sink_of<Coding::fp8_row>(t),
+                             stream));
     }));
     bare_launches.push_back(time_batch([&] { empty_kernel<<<1, 256, 0, stream>>>(); }));
   }

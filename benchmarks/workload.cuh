@@ -1,127 +1,117 @@
-// The buffers of a case, and the check of its output.
+// The buffers of a case.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
 #include <cstdint>
+#include <numeric>
+#include <rowfuse/core/scale_layout.cuh>
 #include <rowfuse/core/views.cuh>
-#include <stdexcept>
-#include <string>
+#include <vector>
 
-#include "../tests/support/elements.cuh"
 #include "case.h"
 #include "device_memory.cuh"
 #include "graph_timer.cuh"
 
 namespace bench {
 
-inline constexpr float eps = 1e-6F;
-inline constexpr float static_scale = 0.01F;
-
 /// One set of buffers. Those that a case does not use are null.
 template <class T>
 struct Tensors {
+  /// Both halves of a gated activation's input.
   rowfuse::Matrix<const T> x;
   rowfuse::Matrix<const T> residual;
   rowfuse::Matrix<T> sum;
   rowfuse::Matrix<T> y;
-  rowfuse::Matrix<support::E4m3> codes;
-  rowfuse::PerRow<float> scales;
   rowfuse::PerColumn<const T> weight;
   rowfuse::PerColumn<const T> bias;
+
+  std::int64_t rows;
+  std::int64_t cols;
+  char* codes;
+  char* scales;
+  std::int64_t scale_count;
+  rowfuse::ScaleLayout layout;
+  std::int32_t* zero_points;
+  float* tensor_scale;
+  /// A permutation of the rows.
+  const std::int32_t* slots;
 };
 
 /// Nothing runs in place, so that a case moves what its floor moves. All sets share one weight.
 template <class T>
 class Workload {
  public:
-  explicit Workload(const Case& spec)
+  Workload(const Case& spec, reference::Layout layout)
       : op_(operations[spec.operation]),
+        recipe_(recipe_of(op_.coding)),
         rows_(spec.rows),
         cols_(spec.cols),
-        set_bytes_(padded(spec.bytes()) + 4 * padded(1)),
-        memory_(random_memory<T>(sets_for(spec.bytes()) * set_bytes_)),
-        weights_(random_memory<T>(2 * padded(cols_ * sizeof(T)))) {}
+        layout_(recipe_.scope_cols == reference::whole_axis ? reference::Layout::row_major
+                                                            : layout),
+        weights_(random_memory<T>(2 * padded(cols_ * sizeof(T)))),
+        slots_(upload(scattered_rows())),
+        set_bytes_(lay_out(nullptr).second),
+        memory_(random_memory<T>(sets_for(spec.bytes()) * set_bytes_)) {}
 
   [[nodiscard]] Tensors<T> tensors(int set) const {
-    char* next = memory_.get() + set * set_bytes_;
-    const auto take = [&](auto& view, auto element) {
-      view = rowfuse::matrix(reinterpret_cast<decltype(element)*>(next), rows_, cols_);
-      next += padded(rows_ * cols_ * sizeof element);
-    };
-    Tensors<T> tensors;
-    take(tensors.x, T{});
-    if (op_.residual) {
-      take(tensors.residual, T{});
-      take(tensors.sum, T{});
-    }
-    if (op_.output == Output::matrix) {
-      take(tensors.y, T{});
-    } else {
-      take(tensors.codes, support::E4m3{});
-      tensors.scales = rowfuse::per_row(reinterpret_cast<float*>(next), rows_);
-    }
-    const char* const weight = weights_.get();
-    const char* const bias = weight + padded(cols_ * sizeof(T));
-    tensors.weight = rowfuse::per_column(reinterpret_cast<const T*>(weight), cols_);
-    tensors.bias = rowfuse::per_column(reinterpret_cast<const T*>(bias), cols_);
-    return tensors;
-  }
-
-  /// Compares up to 33 rows of set 0, the first and the last among them, with the reference.
-  void check_output() const {
-    const Tensors<T> first = tensors(0);
-    const std::int64_t steps = std::min<std::int64_t>(rows_ - 1, 32);
-    for (std::int64_t step = 0; step <= steps; ++step) {
-      const std::int64_t row = steps == 0 ? 0 : step * (rows_ - 1) / steps;
-      if (!row_is_right(first, row))
-        throw std::runtime_error("wrong output in row " + std::to_string(row));
-    }
+    return lay_out(memory_.get() + set * set_bytes_).first;
   }
 
  private:
   static std::int64_t padded(std::int64_t bytes) { return (bytes + 255) / 256 * 256; }
 
-  template <class Element>
-  support::Values read(const Element* first) const {
-    return support::values_of(download(first, cols_));
+  [[nodiscard]] std::vector<std::int32_t> scattered_rows() const {
+    std::int64_t step = rows_ * 5 / 8 + 1;
+    while (std::gcd(step, rows_) != 1) ++step;
+    std::vector<std::int32_t> slots(rows_);
+    for (std::int64_t i = 0; i < rows_; ++i) slots[i] = static_cast<std::int32_t>(i * step % rows_);
+    return slots;
   }
 
-  [[nodiscard]] bool row_is_right(const Tensors<T>& tensors, std::int64_t row) const {
-    support::Values x = read(tensors.x.row(row));
-    if (op_.residual) {
-      x = reference::add(x, read(tensors.residual.row(row)), support::format_of<T>());
-      if (x != read(tensors.sum.row(row))) return false;
+  /// A set that starts at `base`, and its bytes.
+  std::pair<Tensors<T>, std::int64_t> lay_out(char* base) const {
+    std::int64_t used = 0;
+    const auto take = [&](std::int64_t bytes) {
+      used += padded(bytes);
+      return base == nullptr ? nullptr : base + used - padded(bytes);
+    };
+    const auto matrix = [&](std::int64_t cols) {
+      return rowfuse::matrix(reinterpret_cast<T*>(take(rows_ * cols * sizeof(T))), rows_, cols);
+    };
+    Tensors<T> t{};
+    t.rows = rows_;
+    t.cols = cols_;
+    t.x = matrix(op_.front == Front::swiglu || op_.front == Front::geglu ? 2 * cols_ : cols_);
+    if (op_.front == Front::residual) {
+      t.residual = matrix(cols_);
+      t.sum = matrix(cols_);
     }
-    const bool centred = op_.norm == Norm::layer;
-    const reference::Normalized expected =
-        op_.norm == Norm::none
-            ? reference::Normalized{x, x, x}
-            : reference::normalize(x, centred, eps, read(tensors.weight.data()),
-                                   centred ? read(tensors.bias.data()) : support::Values{});
-
-    const bool quantized = op_.output != Output::matrix;
-    const support::Values got = quantized ? read(tensors.codes.row(row)) : read(tensors.y.row(row));
-    double scale = op_.output == Output::fp8_static ? static_scale : 1.0;
-    if (op_.output == Output::fp8_row) {
-      scale = download(tensors.scales.data() + row, 1)[0];
-      const double ratio = scale / reference::row_scale(expected.values, reference::e4m3);
-      if (!(std::fabs(ratio - 1) < 1e-5)) return false;
+    if (op_.coding == Coding::none || op_.front == Front::decode) t.y = matrix(cols_);
+    if (op_.coding != Coding::none) {
+      t.codes = take(rows_ * reference::up(cols_, 4) * recipe_.code.bits() / 8);
+      t.layout = static_cast<rowfuse::ScaleLayout>(layout_);
+      t.scale_count =
+          reference::layout_size(layout_, reference::ceil_div(rows_, recipe_.scope_rows),
+                                 reference::ceil_div(cols_, recipe_.scope_cols));
+      t.scales = take(4 * t.scale_count);
+      t.zero_points = reinterpret_cast<std::int32_t*>(take(4 * rows_));
+      t.tensor_scale = reinterpret_cast<float*>(take(4));
+      t.slots = reinterpret_cast<const std::int32_t*>(slots_.get());
     }
-    const reference::Format format = quantized ? reference::e4m3 : support::format_of<T>();
-    for (std::int64_t i = 0; i < cols_; ++i) {
-      const double error = std::fabs(got[i] - expected.values[i] / scale);
-      if (!(error <= expected.tolerance(i, format, scale))) return false;
-    }
-    return true;
+    const char* const bias = weights_.get() + padded(cols_ * sizeof(T));
+    t.weight = rowfuse::per_column(reinterpret_cast<const T*>(weights_.get()), cols_);
+    t.bias = rowfuse::per_column(reinterpret_cast<const T*>(bias), cols_);
+    return {t, used};
   }
 
   Operation op_;
+  reference::Recipe recipe_;
   std::int64_t rows_;
   std::int64_t cols_;
+  reference::Layout layout_;
+  DeviceMemory weights_;
+  DeviceMemory slots_;
   std::int64_t set_bytes_;
   DeviceMemory memory_;
-  DeviceMemory weights_;
 };
 
 }  // namespace bench

@@ -11,6 +11,15 @@ add_example(1_one_call "code 448 x scale 0.00223214 = 1.0000")
 add_example(2_pipeline "= 0.4621")
 add_example(3_own_kernel "peak 3, normalized -1.0000")
 add_example(4_pieces "is 448. mean 2.5, variance 1.25")
+add_example(6_kv_cache "reads 1.50, and the padding token 0.00")
+add_example(7_optimizer_step "= 0.900")
 add_example(demo "error  2\\.[0-9]+% .* [0-9][0-9]? of 262144 codes")
+
+# cuBLASLt has had row, group and block scales for Hopper since CUDA 12.9.
+find_package(CUDAToolkit REQUIRED)
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.9)
+  add_example(5_fp8_gemm "All four products agree")
+  target_link_libraries(5_fp8_gemm PRIVATE CUDA::cublasLt)
+endif()
 
 add_custom_target(run_demo COMMAND demo USES_TERMINAL)

@@ -2,10 +2,12 @@ FetchContent_MakeAvailable(GTest)
 find_package(CUDAToolkit REQUIRED)
 include(GoogleTest)
 
-add_library(test_support STATIC support/checks.cpp support/late_producer.cu support/memory.cpp)
+add_library(test_support STATIC support/checks.cpp support/late_producer.cu support/memory.cpp
+            support/quantized.cpp)
 target_link_libraries(test_support PUBLIC rowfuse_development GTest::gtest_main CUDA::toolkit)
 # Optimizing the host code would take longer than the tests run.
-target_compile_options(test_support INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-O1>)
+target_compile_options(test_support INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Og>)
+set(CMAKE_CUDA_FLAGS_RELEASE -DNDEBUG)
 
 function(add_test_program name prefix)
   add_executable(${name} ${ARGN})
@@ -17,6 +19,7 @@ add_test_program(rowfuse_tests ""
   collective/all_reduce_test.cu
   collective/pack_io_test.cu
   core/footprint_test.cu
+  core/validate_quantizers_test.cu
   core/validate_test.cu
   core/views_test.cu
   device/dependent_launch_test.cu
@@ -29,27 +32,36 @@ add_test_program(rowfuse_tests ""
   numeric/cast_test.cu
   numeric/dtype_test.cu
   numeric/exact_test.cu
+  numeric/narrow_cast_test.cu
+  numeric/random_test.cu
   numeric/statistics_test.cu
   ops/add_norms_test.cu
   ops/convert_test.cu
   ops/norm_types_test.cu
   ops/norms_test.cu
+  stages/activations_test.cu
+  stages/fused_quantize_test.cu
+  stages/indexed_test.cu
   stages/lambda_test.cu
   stages/pipeline_test.cu
-  stages/quantize_test.cu)
+  stages/quantize_test.cu
+  stages/quantizers_test.cu
+  stages/stochastic_test.cu)
 
 set_source_files_properties(stages/lambda_test.cu PROPERTIES COMPILE_OPTIONS --extended-lambda)
 
 # The flags that users build with: fast math, and PyTorch's macros.
 add_test_program(rowfuse_fast_math_tests "FastMath."
-  numeric/cast_test.cu numeric/exact_test.cu ops/norms_test.cu stages/quantize_test.cu)
+  numeric/cast_test.cu numeric/exact_test.cu numeric/narrow_cast_test.cu ops/norms_test.cu
+  stages/quantize_test.cu stages/quantizers_test.cu)
 target_compile_options(rowfuse_fast_math_tests PRIVATE --use_fast_math)
 target_compile_definitions(rowfuse_fast_math_tests PRIVATE
   __CUDA_NO_HALF_OPERATORS__ __CUDA_NO_HALF_CONVERSIONS__ __CUDA_NO_HALF2_OPERATORS__
   __CUDA_NO_BFLOAT16_CONVERSIONS__)
 
 # PTX for the oldest GPUs runs on every later one, without its features.
-add_test_program(rowfuse_old_ptx_tests "OldPtx." device/dependent_launch_test.cu)
+add_test_program(rowfuse_old_ptx_tests "OldPtx."
+  device/dependent_launch_test.cu numeric/narrow_cast_test.cu)
 add_library(native_plugin MODULE device/plugin.cu)
 add_library(old_plugin MODULE device/plugin.cu)
 set_target_properties(rowfuse_old_ptx_tests old_plugin PROPERTIES CUDA_ARCHITECTURES 75-virtual)
@@ -89,12 +101,12 @@ endforeach()
 
 file(GLOB_RECURSE headers RELATIVE ${PROJECT_SOURCE_DIR}/include CONFIGURE_DEPENDS
      ${PROJECT_SOURCE_DIR}/include/*.cuh)
-list(REMOVE_ITEM headers rowfuse/interop/pytorch.cuh)  # .ci/pytorch compiles it.
+list(FILTER headers EXCLUDE REGEX pytorch)  # .ci/pytorch compiles those.
 foreach(header IN LISTS headers)
   string(MAKE_C_IDENTIFIER ${header} name)
   file(CONFIGURE OUTPUT alone/${name}.cu CONTENT "#include <${header}>\n")
   add_test(NAME Alone.${header}
            COMMAND ${CMAKE_CUDA_COMPILER} -std=c++17 -I${PROJECT_SOURCE_DIR}/include
-                   -Werror=all-warnings -ptx alone/${name}.cu -o alone/${name}.ptx)
+                   -Werror=all-warnings -fdevice-syntax-only -ptx alone/${name}.cu -o alone/${name}.ptx)
   set_tests_properties(Alone.${header} PROPERTIES LABELS compiler)
 endforeach()

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import torch
-from cases import Case, core_cases
+from cases import Case, Inputs, suite_cases
 from contenders import CONTENDERS
 from report import Result, draw_chart, table
 from timing import ROOT, time_floor, time_run
@@ -16,8 +16,8 @@ def time_contender(name: str, case: Case) -> float | None:
     times = []
     for run in CONTENDERS[name](case):
         sets = case.input_sets()
-        expected = case.formula(sets[0])
-        if not case.agree(run(sets[0]), expected):
+        expected = case.front_of(Inputs(*(each.clone() for each in sets[0])))
+        if not case.is_right(run(sets[0]), expected):
             raise ArithmeticError("its output disagrees with the formula")
         times.append(time_run(run, sets))
     return min(times, default=None)
@@ -45,9 +45,10 @@ def main() -> None:
         "--case",
         type=Case.parse,
         action="append",
-        metavar="OP/DTYPE/ROWSxCOLS",
-        help="repeatable; the default is the core cases in bf16",
+        metavar="OP/DTYPE/SHAPE",
+        help="repeatable; replaces the suite",
     )
+    parser.add_argument("--suite", choices=["core", "quantizers", "all"], default="all")
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--out", type=Path, default=ROOT / "build" / "peers", help="a folder")
     arguments = parser.parse_args()
@@ -55,7 +56,7 @@ def main() -> None:
     torch.set_grad_enabled(False)
     arguments.out.mkdir(parents=True, exist_ok=True)
 
-    cases = arguments.case or core_cases()
+    cases = arguments.case or suite_cases(arguments.suite)
     results = []
     for number, case in enumerate(cases, 1):
         results.append(measure(case, arguments.only))

@@ -1,12 +1,15 @@
 """rowfuse and its peers. Each gives the ways in which it can run a case, and the fastest counts."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from importlib import import_module
+from unittest import mock
 
 import torch
 import torch.nn.functional as F
-from cases import EPS, FP8, Case, Inputs, Outputs, quantize
+from cases import EPS, Case, Inputs
+from codings import FP8, TENSOR_SCALE, Outputs
 from torch import Tensor
 
 Run = Callable[[Inputs], Outputs]
@@ -23,19 +26,35 @@ def rowfuse(case: Case) -> list[Run]:
             t.x, t.residual, t.weight, None, EPS
         ),
         "fp8_row": lambda t: ops.quantize_per_row(t.x),
+        "stochastic_bf16": lambda t: (ops.round_stochastically(t.x, torch.bfloat16),),
     }
-    return [runs[case.operation]]
+    if case.operation in runs:
+        return [runs[case.operation]]
+    scale = torch.tensor(TENSOR_SCALE, device="cuda") if case.coding == "nvfp4" else None
+
+    def by_recipe(t: Inputs) -> Outputs:
+        if "rms_norm" in case.front:
+            residual = t.residual if case.has_residual else None
+            results = ops.rms_norm_quantize(t.x, t.weight, case.coding, residual, EPS, "row_major", scale)
+        else:
+            op = {"": ops.quantize, "swiglu": ops.swiglu_quantize}[case.front]
+            results = op(t.x, case.coding, "row_major", scale)
+        return tuple(results)
+
+    return [by_recipe]
 
 
 def eager(case: Case) -> list[Run]:
     def run(t: Inputs) -> Outputs:
         x = y = t.x + t.residual if case.has_residual else t.x
-        if case.operation == "layer_norm":
+        if case.front == "swiglu":
+            gate, up = x.chunk(2, -1)
+            y = F.silu(gate) * up
+        elif case.front == "layer_norm":
             y = F.layer_norm(x, [case.cols], t.weight, t.bias, EPS)
-        elif "rms_norm" in case.operation:
+        elif "rms_norm" in case.front:
             y = F.rms_norm(x, [case.cols], t.weight, EPS)
-        results = quantize(y) if case.is_quantized else (y,)
-        return (*results, x) if case.has_residual else results
+        return case.finish(y, x)
 
     return [run]
 
@@ -81,6 +100,25 @@ def flashinfer(case: Case) -> list[Run]:
         "layer_norm": [lambda t: (norm.layernorm(t.x, as_float(t.weight), as_float(t.bias), EPS),)],
         "add_rms_norm": [functools.partial(fused, dependent) for dependent in (False, True)],
     }
+
+    # It picks its C++ or its CuTe kernels once, on import. This tries both where it can.
+    def with_kernels(cpp: bool, run: Run, t: Inputs) -> Outputs:
+        with mock.patch.object(norm, "_USE_CUDA_NORM", cpp):
+            return run(t)
+
+    kernels = {True, norm._USE_CUDA_NORM}
+    found = runs.get(case.operation, [])
+    return [functools.partial(with_kernels, cpp, run) for cpp in kernels for run in found]
+
+
+def quack(case: Case) -> list[Run]:
+    norm = import_module("quack.rmsnorm")
+    as_float = functools.cache(Tensor.float)
+    runs: dict[str, list[Run]] = {
+        "rms_norm": [lambda t: norm.rmsnorm_fwd(t.x, t.weight, eps=EPS)[:1]],
+        "layer_norm": [lambda t: (norm.layernorm_fwd(t.x, as_float(t.weight), as_float(t.bias), EPS),)],
+        "add_rms_norm": [lambda t: norm.rmsnorm_fwd(t.x, t.weight, None, t.residual, eps=EPS)[:2]],
+    }
     return runs.get(case.operation, [])
 
 
@@ -111,32 +149,57 @@ def cudnn(case: Case) -> list[Run]:
     centred = case.operation == "layer_norm"
     y = (graph.layernorm(bias=bias, **shared) if centred else graph.rmsnorm(**shared))[0]
     y.set_output(True).set_data_type(io_type)
-    graph.build([frontend.heur_mode.A, frontend.heur_mode.FALLBACK])
-    workspace = torch.empty(graph.get_workspace_size() + 1, dtype=torch.uint8, device="cuda")
+    graph.validate()
+    graph.build_operation_graph()
+    graph.create_execution_plans([frontend.heur_mode.A, frontend.heur_mode.FALLBACK])
+    graph.check_support()
+    workspace = torch.empty(64 << 20, dtype=torch.uint8, device="cuda")
     eps_on_host = torch.full([1] * 4, EPS)
 
-    def run(t: Inputs) -> Outputs:
+    def builds(plan: int) -> bool:
+        try:
+            graph.build_plan_at_index(plan)
+        except frontend.cudnnGraphNotSupportedError:
+            return False
+        return True
+
+    def run(plan: int, t: Inputs) -> Outputs:
         out = torch.empty_like(t.x)
         buffers = {x: t.x, weight: t.weight, eps: eps_on_host, y: out} | (
             {bias: t.bias} if centred else {}
         )
         frontend.set_stream(handle=handle, stream=torch.cuda.current_stream().cuda_stream)
-        graph.execute(buffers, workspace, handle=handle)
+        graph.execute_plan_at_index(buffers, workspace, plan, handle=handle)
         return (out,)
 
-    return [run]
+    plans = itertools.islice(filter(builds, range(graph.get_execution_plan_count())), 3)
+    return [functools.partial(run, plan) for plan in plans]
 
 
 def torchao(case: Case) -> list[Run]:
     quantization = import_module("torchao.quantization")
+    mx = import_module("torchao.prototype.mx_formats.mx_tensor")
+    nvfp4 = import_module("torchao.prototype.mx_formats.nvfp4_tensor")
+    tensor_scale = torch.tensor(TENSOR_SCALE, device="cuda")
 
-    def run(t: Inputs) -> Outputs:
-        tensor = quantization.Float8Tensor.from_hp(t.x, FP8, quantization.PerRow())
+    def fp8(scope: object, t: Inputs) -> Outputs:
+        tensor = quantization.Float8Tensor.from_hp(t.x, FP8, scope)
         return tensor.qdata, tensor.scale
 
+    def blocks(*shape: int) -> Run:
+        return functools.partial(fp8, quantization.PerBlock(list(shape)))
+
+    runs: dict[str, Run] = {
+        "fp8_row": functools.partial(fp8, quantization.PerRow()),
+        "fp8_tensor": functools.partial(fp8, quantization.PerTensor()),
+        "fp8_group128": blocks(1, 128),
+        "fp8_block128": blocks(min(case.rows, 128), 128),
+        "mxfp8": lambda t: mx.to_mx(t.x, FP8, 32, mx.ScaleCalculationMode.RCEIL)[::-1],
+        "nvfp4": lambda t: nvfp4.nvfp4_quantize(t.x, 16, tensor_scale)[::-1],
+    }
     # Its quantizers are written to be compiled.
     torch.compiler.reset()
-    return [run, torch.compile(run, dynamic=False)] if case.operation == "fp8_row" else []
+    return [torch.compile(runs[case.operation], dynamic=False)] if case.operation in runs else []
 
 
 CONTENDERS: dict[str, Callable[[Case], list[Run]]] = {
@@ -146,6 +209,7 @@ CONTENDERS: dict[str, Callable[[Case], list[Run]]] = {
     "compile-tuned": functools.partial(compiled, tuned=True),
     "Liger": liger,
     "FlashInfer": flashinfer,
+    "QuACK": quack,
     "cuDNN": cudnn,
     "torchao": torchao,
 }

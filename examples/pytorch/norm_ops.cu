@@ -96,9 +96,7 @@ Job run(Job job, const Tensor& x, const OptionalTensor& weight, const OptionalTe
     request.options = call;
     return launch_norm<Kind>(request);
   });
-  // Tells autograd that a tensor it may have saved has changed.
-  if (job.residual_in_place && !residual.is_inference())
-    residual.unsafeGetTensorImpl()->bump_version();
+  if (job.residual_in_place) mark_changed(residual);
   return job;
 }
 

@@ -8,6 +8,7 @@
 #include <optional>
 #include <rowfuse/interop/pytorch.cuh>
 #include <string>
+#include <vector>
 
 namespace extension {
 
@@ -30,6 +31,11 @@ void refuse_gradients(const Tensors&... tensors) {
               "rowfuse: these ops have no backward pass; call them under torch.no_grad()");
 }
 
+/// Tells autograd that a tensor it may have saved has changed.
+inline void mark_changed(const at::Tensor& tensor) {
+  if (!tensor.is_inference()) tensor.unsafeGetTensorImpl()->bump_version();
+}
+
 template <class Body>
 void dispatch_float(at::ScalarType dtype, const char* name, Body body) {
   rowfuse::pytorch::dispatch<float, __half, __nv_bfloat16>(dtype, name, body);
@@ -39,8 +45,8 @@ void dispatch_float(at::ScalarType dtype, const char* name, Body body) {
 /// passes it by, which costs nothing and leaves the refusal to `refuse_gradients`.
 template <class Function>
 void define(torch::Library& library, const std::string& name, const std::string& signature,
-            Function function) {
-  library.def((name + signature).c_str());
+            Function function, const std::vector<at::Tag>& tags = {}) {
+  library.def((name + signature).c_str(), tags);
   library.impl(name.c_str(), c10::DispatchKey::CUDA, function);
   library.impl(name.c_str(), c10::DispatchKey::CPU, function);
   library.impl(name.c_str(), c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough());

@@ -39,7 +39,7 @@ void mistakes(rf::Matrix<float> x, rf::Matrix<const float> read_only, rf::Matrix
   *s = rf::layer_norm(x, rf::affine(w, pointer), 1e-6F, x, nullptr);
   // error: the residual must be an rf::matrix
   *s = rf::add_rms_norm(x, w, x, w, 1e-6F, x, nullptr);
-  // error: codes must be an rf::matrix of non-const __nv_fp8_e4m3
+  // error: codes must be an rf::matrix of FP8
   *s = rf::convert(x, rf::quantize_per_row(bytes, scales), nullptr);
   // error: scales must be an rf::per_row
   *s = rf::rms_norm(x, w, 1e-6F, rf::quantize_per_row(q, w), nullptr);
@@ -71,11 +71,38 @@ void mistakes(rf::Matrix<float> x, rf::Matrix<const float> read_only, rf::Matrix
   static_cast<void>(x.as<__half>());
 }
 
-__global__ void device_mistakes(rf::Matrix<float> x) {
+void quantizer_mistakes(rf::Matrix<float> x, rf::Matrix<__nv_fp8_e4m3> q, rf::Matrix<__half> y,
+                        rf::PerRow<float> scales, rf::PerGroup<float> groups, rf::PerRow<int> zeros,
+                        rf::PerGroup<__nv_fp8_e4m3> blocks, rf::RowIndex<int> index,
+                        rf::Status* s) {
+  // error: an option does not apply to this stage
+  *s = rf::convert(x, rf::quantize_per_row(q, scales, rf::ocp_rule()));
+  // error: at most one rounding
+  *s = rf::convert(x, rf::store(y, rf::toward_zero(), rf::stochastic(1, 2)));
+  // error: only E4M3 and E5M2 have a choice of overflow
+  *s = rf::convert(x, rf::store(y, rf::no_saturation()));
+  // error: with zero points, codes must be
+  *s = rf::convert(x, rf::quantize_per_row(q, scales, rf::zero_points(zeros)));
+  // error: a group has 32, 64 or 128 columns
+  *s = rf::convert(x, rf::quantize_per_group<48>(q, groups));
+  // error: scales must be an rf::per_group
+  *s = rf::convert(x, rf::quantize_mx(q, groups));
+  // error: NVFP4 codes must be
+  *s = rf::convert(rf::dequantize_nvfp4(q, blocks, 1.0F), y);
+  // error: a block quantizer none
+  *s = rf::convert(x, rf::scatter(rf::quantize_per_block(q, groups), index));
+  // error: a stochastic cast takes noise
+  rf::cast<__half, rf::Rounding::stochastic>(1.0F);
+}
+
+__global__ void device_mistakes(rf::Matrix<float> x, rf::Matrix<__nv_fp8_e4m3> q, float* scale) {
   __shared__ rf::BlockRow<64, 8>::TempStorage scratch;
   const rf::BlockRow<64, 8> row(scratch, 0, 8);
   // error: a statistic needs a trivially copyable
   static_cast<void>(row.all_reduce(row.load(x), Unary{}));
+  float values[8] = {};
+  // error: a scale that rows share needs rf::launch
+  row.run(values, rf::quantize_per_tensor(q, rf::per_tensor(scale)));
   // error: ValuesPerThread must be a multiple of 8
   const rf::BlockRow<64, 4> odd(scratch, 0, 8);
   // error: Lanes must be a power of two

@@ -2,6 +2,7 @@
 
 #include <rowfuse/device/grid.cuh>
 #include <rowfuse/device/plan.cuh>
+#include <rowfuse/device/prefetch_plan.cuh>
 
 namespace {
 
@@ -23,8 +24,8 @@ TEST(Plan, EveryWidthGetsAValidPlanAndGrid) {
   for (Index cols = 0; cols < 40000; ++cols) {
     const rf::Plan plan = rf::plan_for(cols);
     ASSERT_TRUE(detail::check_plan(plan, cols).ok()) << cols;
-    const detail::Grid segments = detail::grid_of_segments(1000, cols);
-    const Index capacity = Index{segments.team_size} * 16;
+    const detail::Grid segments = detail::grid_of_segments(1000, cols, cols % 8 == 0);
+    const Index capacity = Index{segments.team_size} * segments.packs * 8;
     ASSERT_GE(segments.segments_per_row * capacity, cols);
     ASSERT_LT((segments.segments_per_row - 1) * capacity, std::max<Index>(cols, 1));
     ASSERT_TRUE(segments.segments_per_row == 1 || segments.teams_per_block == 1) << cols;
@@ -52,8 +53,8 @@ TEST(Plan, RefusesWhatNoKernelCanRun) {
 
 TEST(Grid, OnlyFewCostlyRowsAreSpreadOverClusters) {
   const auto cluster_size = [](Index rows, Index cols) {
-    return detail::cluster_size_for(detail::grid_of_rows(rows, cols, rf::plan_for(cols)), {2, 6, 1},
-                                    132);
+    return detail::cluster_size_for(detail::grid_of_rows(rows, cols, rf::plan_for(cols)),
+                                    {16, 32, 48, 1}, 132);
   };
   EXPECT_EQ(cluster_size(1, 4096), 1);
   EXPECT_EQ(cluster_size(1, 7168), 8);
@@ -66,12 +67,22 @@ TEST(Grid, OnlyFewCostlyRowsAreSpreadOverClusters) {
 TEST(Grid, PrefetchFollowsTheDeviceAndTheKernel) {
   const detail::Grid grid = detail::grid_of_rows(100000, 4096, rf::plan_for(4096));
   const detail::KernelFacts h100{90, 48, 132, 50};
-  EXPECT_EQ(detail::plan_prefetch(grid, {2, 6, 1}, h100, true).early, 500U);
-  EXPECT_EQ(detail::plan_prefetch(grid, {2, 6, 1}, h100, false).early, 0U);
-  EXPECT_EQ(detail::plan_prefetch(grid, {2, 6, 1}, h100, true).look_ahead, 250U);
-  EXPECT_EQ(detail::plan_prefetch(grid, {2, 6, 1}, {75, 48, 40, 4}, false).look_ahead, 20U);
-  EXPECT_EQ(detail::plan_prefetch(grid, {4, 10, 1}, h100, true).look_ahead, 62U);
-  EXPECT_EQ(detail::plan_prefetch(grid, {8, 20, 1}, h100, true).look_ahead, 0U);
+  EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, true).early, 500U);
+  EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, false).early, 0U);
+  EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, true).look_ahead, 250U);
+  EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, {75, 48, 40, 4}, false).look_ahead, 20U);
+  EXPECT_EQ(detail::plan_prefetch(grid, {32, 48, 80, 1}, h100, true).look_ahead, 62U);
+  EXPECT_EQ(detail::plan_prefetch(grid, {64, 96, 160, 1}, h100, true).look_ahead, 0U);
+}
+
+TEST(Grid, LookingAheadStaysWithinAView) {
+  const auto view = [](rf::Axis outer, rf::Axis inner) {
+    return rf::matrix<float>(nullptr, outer, inner, 8);
+  };
+  EXPECT_EQ(detail::row_distance(view({1, 0}, {100, 16}), 7), 7 * 16);
+  EXPECT_EQ(detail::row_distance(view({50, 64}, {3, 8}), 7), 2 * 64);
+  EXPECT_EQ(detail::row_distance(view({2, 1000}, {100, 8}), 7), 7 * 8);
+  EXPECT_EQ(detail::row_distance(view({2, 8}, {100, 16}), 7), 0);
 }
 
 }  // namespace

@@ -81,7 +81,7 @@ TEST_P(Exact, RootsAndReciprocalsAreCorrectlyRounded) {
 
 TEST_P(Exact, DivisorsGiveTheBitsOfADivision) {
   std::mt19937 engine(1);
-  std::uniform_real_distribution<double> exponent(-29, 16);
+  std::uniform_real_distribution<double> exponent(-39, 16);
   Values dividends;
   Values scales;
   Values quotients;

@@ -16,6 +16,7 @@ struct Format {
   bool saturates;
 
   [[nodiscard]] int min_exponent() const { return 2 - (1 << (exponent_bits - 1)); }
+  [[nodiscard]] int bits() const { return 1 + exponent_bits + mantissa_bits; }
   [[nodiscard]] std::uint32_t sign_bit() const { return 1U << (exponent_bits + mantissa_bits); }
 };
 
@@ -24,6 +25,9 @@ inline constexpr Format f16{5, 10, 65504, true, false};
 inline constexpr Format bf16{8, 7, 0x1.FEp127, true, false};
 inline constexpr Format e4m3{4, 3, 448, false, true};
 inline constexpr Format e5m2{5, 2, 57344, true, true};
+inline constexpr Format e2m3{2, 3, 7.5, false, true};
+inline constexpr Format e3m2{3, 2, 28, false, true};
+inline constexpr Format e2m1{2, 1, 6, false, true};
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 inline constexpr double nan = std::numeric_limits<double>::quiet_NaN();
@@ -36,7 +40,7 @@ inline double ulp(const Format& format, double value) {
 
 /// To nearest even. It takes a long double, which holds every 64-bit integer on x86 and Arm.
 inline double round_to(const Format& format, long double value) {
-  if (std::isnan(value)) return nan;
+  if (std::isnan(value)) return format.bits() < 8 ? format.largest : nan;
   long double size = std::fabs(value);
   if (size != 0 && std::isfinite(size)) {
     const int step = std::max(std::ilogb(size), format.min_exponent()) - format.mantissa_bits;

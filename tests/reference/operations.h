@@ -64,6 +64,13 @@ inline Values add(const Values& x, const Values& y, const Format& format) {
   return sum;
 }
 
+inline double silu(double x) { return x / (1 + std::exp(-x)); }
+inline double gelu(double x) { return x * std::erfc(-x / std::sqrt(2.0)) / 2; }
+inline double gelu_tanh(double x) {
+  // (1 + tanh(u)) / 2 is the logistic function of 2u, which does not cancel.
+  return x / (1 + std::exp(-2 * std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+}
+
 inline float row_scale(const Values& x, const Format& format) {
   float peak = 0;
   for (const double value : x) {

@@ -3,6 +3,8 @@
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_fp4.h>
+#include <cuda_fp6.h>
 #include <cuda_fp8.h>
 
 #include <cstdint>
@@ -19,6 +21,10 @@ using reference::Values;
 using Bf16 = __nv_bfloat16;
 using E4m3 = __nv_fp8_e4m3;
 using E5m2 = __nv_fp8_e5m2;
+using E8m0 = __nv_fp8_e8m0;
+using E2m3 = __nv_fp6_e2m3;
+using E3m2 = __nv_fp6_e3m2;
+using E2m1 = __nv_fp4_e2m1;
 
 template <class T>
 reference::Format format_of() {
@@ -26,6 +32,9 @@ reference::Format format_of() {
   if constexpr (std::is_same_v<T, Bf16>) return reference::bf16;
   if constexpr (std::is_same_v<T, E4m3>) return reference::e4m3;
   if constexpr (std::is_same_v<T, E5m2>) return reference::e5m2;
+  if constexpr (std::is_same_v<T, E2m3>) return reference::e2m3;
+  if constexpr (std::is_same_v<T, E3m2>) return reference::e3m2;
+  if constexpr (std::is_same_v<T, E2m1>) return reference::e2m1;
   return reference::f32;
 }
 
@@ -47,6 +56,8 @@ template <class T>
 double value_of(const T& element) {
   if constexpr (std::is_arithmetic_v<T>) {
     return static_cast<double>(element);
+  } else if constexpr (std::is_same_v<T, E8m0>) {
+    return element.__x == 255 ? reference::nan : std::ldexp(1.0, element.__x - 127);
   } else {
     return reference::decode(format_of<T>(), static_cast<std::uint32_t>(bits_of(element)));
   }

@@ -100,6 +100,31 @@ using BlockTeam = WarpsTeam<true, max_team_warps>;
 using HalfBlockTeam = WarpsTeam<true, max_team_warps / 2>;
 using SharingTeam = WarpsTeam<false, max_team_warps / 4>;
 
+/// A whole block on a square of 128 rows, with four lanes to each row.
+class SquareTeam : public DeviceTeam<SquareTeam> {
+ public:
+  static constexpr bool holds_square = true;
+  static constexpr int lanes_per_row = 4;
+
+  [[nodiscard]] ROWFUSE_DEVICE int lanes() const { return lanes_per_row; }
+  [[nodiscard]] ROWFUSE_DEVICE int thread() const {
+    return static_cast<int>(threadIdx.x % lanes_per_row);
+  }
+  [[nodiscard]] ROWFUSE_DEVICE int row() const {
+    return static_cast<int>(threadIdx.x / lanes_per_row);
+  }
+  [[nodiscard]] ROWFUSE_DEVICE bool leads() const { return threadIdx.x == 0; }
+  [[nodiscard]] ROWFUSE_DEVICE Index index() const { return blockIdx.x; }
+
+  template <class State, class Statistic>
+  ROWFUSE_DEVICE State merge(const State& state, const Statistic& statistic) {
+    return block_.merge(state, statistic);
+  }
+
+ private:
+  BlockTeam block_;
+};
+
 /// Either kind, chosen by the block's shape: one kernel for the paths where size beats speed.
 class AnyTeam : public DeviceTeam<AnyTeam> {
  public:

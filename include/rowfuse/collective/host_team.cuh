@@ -10,18 +10,16 @@ namespace detail {
 /// One host thread that plays every thread of a team in turn.
 class HostTeam {
  public:
-  explicit HostTeam(int size) : size_(size) {}
+  static constexpr bool on_host = true;
+  static constexpr bool holds_square = false;
+
+  ROWFUSE_HOST_DEVICE explicit HostTeam(int size) : size_(size) {}
 
   [[nodiscard]] ROWFUSE_HOST_DEVICE int size() const { return size_; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE int lanes() const {
     return size_ < warp_size ? size_ : warp_size;
   }
   [[nodiscard]] ROWFUSE_HOST_DEVICE bool leads() const { return true; }
-
-  template <class Body>
-  ROWFUSE_HOST_DEVICE void each_thread(Body body) const {
-    for (int thread = 0; thread < size_; ++thread) body(thread);
-  }
 
   template <class Statistic, class StateOfThread>
   ROWFUSE_HOST_DEVICE auto all_reduce(const Statistic& statistic, StateOfThread state_of) const {

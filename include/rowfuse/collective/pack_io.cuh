@@ -30,6 +30,30 @@ struct RawPack {
   Word words[count];
 };
 
+/// What can be addressed alone: an element, or a byte of packed ones.
+template <class T>
+using Slot = ::cuda::std::conditional_t<is_packed<T>, unsigned char, T>;
+template <class T, int N>
+using Slots = Pack<Slot<T>, sizeof(Pack<T, N>) / sizeof(T)>;
+
+template <class T>
+ROWFUSE_HOST_DEVICE int slots_of(int elements) {
+  constexpr int unit = unit_of(storage_bits<T>);
+  return is_packed<T> ? (elements + unit - 1) / unit * (unit * storage_bits<T> / 8) : elements;
+}
+
+/// Clears the packed elements from `count` on, which may share a byte with those before.
+template <class T, int N>
+ROWFUSE_HOST_DEVICE Pack<T, N> first_elements(Pack<T, N> pack, [[maybe_unused]] int count) {
+  if constexpr (is_packed<T>) {
+    ROWFUSE_UNROLL
+    for (int i = 1; i < N; ++i) {
+      if (i >= count) pack.set_codes(i, 1, 0);
+    }
+  }
+  return pack;
+}
+
 template <int N, class T>
 ROWFUSE_HOST_DEVICE bool is_pack_aligned(const T* data) {
   return reinterpret_cast<::cuda::std::uintptr_t>(data) % alignof(Pack<T, N>) == 0;
@@ -52,12 +76,12 @@ ROWFUSE_HOST_DEVICE RawPack<T, N> load_raw(const T* data) {
 template <int N, class T>
 ROWFUSE_HOST_DEVICE RawPack<T, N> load_raw(const T* data, int count) {
   if (count >= N && is_pack_aligned<N>(data)) return load_raw<N>(data);
-  auto pack = bits_as<Pack<T, N>>(RawPack<T, N>{});
+  auto slots = bits_as<Slots<T, N>>(RawPack<T, N>{});
   ROWFUSE_UNROLL
-  for (int i = 0; i < N; ++i) {
-    if (i < count) pack[i] = data[i];
+  for (int i = 0; i < slots.size; ++i) {
+    if (i < slots_of<T>(count)) slots[i] = reinterpret_cast<const Slot<T>*>(data)[i];
   }
-  return bits_as<RawPack<T, N>>(pack);
+  return bits_as<RawPack<T, N>>(first_elements(bits_as<Pack<T, N>>(slots), count));
 }
 
 }  // namespace detail
@@ -88,16 +112,18 @@ ROWFUSE_HOST_DEVICE void store_pack(T* data, const Pack<T, N>& pack) {
 #endif
 }
 
-/// Writes the first `count` elements, at most `N`, to any address.
+/// Writes the first `count` elements, at most `N`, to any address. Packed elements are followed by
+/// zeros up to a multiple of 2 (4-bit) or 4 (6-bit).
 template <class T, int N>
 ROWFUSE_HOST_DEVICE void store_pack(T* data, const Pack<T, N>& pack, int count) {
   if (count >= N && detail::is_pack_aligned<N>(data)) {
     rowfuse::store_pack(data, pack);
     return;
   }
+  const auto slots = detail::bits_as<detail::Slots<T, N>>(detail::first_elements(pack, count));
   ROWFUSE_UNROLL
-  for (int i = 0; i < N; ++i) {
-    if (i < count) data[i] = pack[i];
+  for (int i = 0; i < slots.size; ++i) {
+    if (i < detail::slots_of<T>(count)) reinterpret_cast<detail::Slot<T>*>(data)[i] = slots[i];
   }
 }
 

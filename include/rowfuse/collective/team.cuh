@@ -3,7 +3,6 @@
 //
 //   size(), lanes()                   its threads, and how many of them share a warp
 //   leads()                           true in one thread
-//   each_thread(body)                 calls body(thread) for the threads the caller stands for
 //   all_reduce(statistic, state_of)   merges each state_of(thread), in the order of merge_tree.cuh
 #pragma once
 
@@ -21,17 +20,16 @@ inline constexpr int max_team_warps = max_team_size / warp_size;
 template <class Team>
 class DeviceTeam {
  public:
+  static constexpr bool on_host = false;
+  /// Holds a square of `block_side` rows and columns, not one row.
+  static constexpr bool holds_square = false;
+
   [[nodiscard]] ROWFUSE_DEVICE int size() const { return static_cast<int>(blockDim.x); }
   [[nodiscard]] ROWFUSE_DEVICE int lanes() const { return warp_size; }
   [[nodiscard]] ROWFUSE_DEVICE int thread() const { return static_cast<int>(threadIdx.x); }
   [[nodiscard]] ROWFUSE_DEVICE bool leads() { return self().thread() == 0; }
   /// Which of the grid's teams this is.
   [[nodiscard]] ROWFUSE_DEVICE Index index() const { return index_of_slot(threadIdx.y); }
-
-  template <class Body>
-  ROWFUSE_DEVICE void each_thread(Body body) {
-    body(self().thread());
-  }
 
   template <class Statistic, class StateOfThread>
   ROWFUSE_DEVICE auto all_reduce(const Statistic& statistic, StateOfThread state_of) {

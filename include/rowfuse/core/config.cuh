@@ -42,6 +42,13 @@
 #endif
 #define ROWFUSE_DEVICE __device__ __forceinline__
 
+#ifndef MINB
+#define MINB 0
+#endif
+#ifndef TUNE
+#define TUNE(x) x
+#endif
+
 ROWFUSE_NAMESPACE_BEGIN
 
 /// The type of every size, stride and index.

@@ -19,8 +19,8 @@ struct Pipeline {
   /// What messages call each stage, or null for "stage 2 (add)". Static storage.
   const char* const* stage_names = nullptr;
 
-  /// The matrix that gives the pipeline its shape.
-  [[nodiscard]] auto input() const { return detail::item<0>(detail::item<0>(stages).operands()); }
+  [[nodiscard]] Index rows() const { return detail::rows_of(detail::item<0>(stages)); }
+  [[nodiscard]] Index cols() const { return detail::matrix_of(detail::item<0>(stages)).cols(); }
 };
 
 namespace detail {
@@ -54,7 +54,10 @@ auto pipeline(const Source& source, const Steps&... steps) {
   } else {
     static_assert((Source::is_sink || ... || Steps::is_sink),
                   "rowfuse: the pipeline writes nothing; add rf::store(y) or a quantizer");
-    return Pipeline<Source, Steps...>{detail::tuple_of(source, steps...)};
+    Source first = source;
+    // Where a pipeline only decodes and stores, the stored value is the one that must stay finite.
+    if constexpr (Source::saturates && sizeof...(Steps) == 1) first.limit = (Steps::largest, ...);
+    return Pipeline<Source, Steps...>{detail::tuple_of(first, steps...)};
   }
 }
 

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cuda/std/type_traits>
+#include <cuda/std/utility>
 
 #include "config.cuh"
+#include "scale_layout.cuh"
 #include "tuple.cuh"
 #include "views.cuh"
 
@@ -36,6 +38,18 @@ struct Stage {
   static constexpr bool reduces = false;
   /// Writes to its outputs and passes the values on unchanged.
   static constexpr bool is_sink = false;
+  /// In a sink, the width of the groups that each need a statistic: 16, 32, 64 or 128. It then has
+  /// `statistic()`, and `fit_group(group, state, pack of the first operand)` gives `map` its state.
+  static constexpr int group_cols = 0;
+  /// A sink whose first operand is a scale that many rows share. An earlier pass raises that scale
+  /// to `measure(peak)` for each part of its scope.
+  static constexpr bool measures = false;
+  /// Finds the rows of its views through its `row_map`.
+  static constexpr bool indexed = false;
+  /// A source whose finite values saturate at its member `limit`.
+  static constexpr bool saturates = false;
+  /// In a sink, the largest magnitude that does not become Inf.
+  static constexpr float largest = 0x1.FFFFFEp127F;
 
   /// The views and constants that it reads. The engine loads them and passes their packs.
   [[nodiscard]] ROWFUSE_HOST_DEVICE Tuple<> operands() const { return {}; }
@@ -63,6 +77,42 @@ template <class Stages>
 inline constexpr bool any_reduces = false;
 template <class... Ts>
 inline constexpr bool any_reduces<Tuple<Ts...>> = (Ts::reduces || ...);
+
+template <class S, class = void>
+inline constexpr bool measures_blocks = false;
+template <class S>
+inline constexpr bool measures_blocks<S, ::cuda::std::enable_if_t<S::measures>> =
+    is_group_output<::cuda::std::decay_t<decltype(item<0>(::cuda::std::declval<S>().operands()))>>;
+
+template <class Stages>
+inline constexpr int measuring_stages = 0;
+template <class... Ts>
+inline constexpr int measuring_stages<Tuple<Ts...>> = (0 + ... + int{Ts::measures});
+
+template <class Stages>
+inline constexpr bool any_grouped = false;
+template <class... Ts>
+inline constexpr bool any_grouped<Tuple<Ts...>> = ((Ts::group_cols > 0) || ...);
+
+/// The matrix that a source reads or a sink writes.
+template <class S>
+ROWFUSE_HOST_DEVICE auto matrix_of(const S& stage) {
+  if constexpr (S::is_source) {
+    return item<0>(stage.operands());
+  } else {
+    return item<0>(stage.outputs());
+  }
+}
+
+/// The rows of a pipeline that has this source or sink.
+template <class S>
+ROWFUSE_HOST_DEVICE Index rows_of(const S& stage) {
+  if constexpr (S::indexed) {
+    return stage.row_map.rows();
+  } else {
+    return matrix_of(stage).rows();
+  }
+}
 
 /// Calls `visit` on every operand and output.
 template <class Stages, class Visit>

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdio>
 #include <type_traits>
 
+#include "buffer_checks.cuh"
 #include "config.cuh"
-#include "footprint.cuh"
 #include "pipeline.cuh"
+#include "random_state.cuh"
+#include "row_index.cuh"
+#include "scale_layout.cuh"
 #include "stage.cuh"
 #include "status.cuh"
 #include "views.cuh"
@@ -15,166 +17,12 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
-/// Where an argument stands in a pipeline. The text is only built for a failure.
-struct Origin {
-  const char* argument;  // Its name in a one-line call, or null in a user's pipeline.
-  const char* stage;
-  int stage_number;
-  const char* part;
-
-  struct Text {
-    char chars[64];
-  };
-
-  [[nodiscard]] Text text() const {
-    Text text{};
-    const bool has_prefix = argument == nullptr || *argument != '\0';
-    const char* const space = part != nullptr && has_prefix ? " " : "";
-    const char* const suffix = part != nullptr ? part : "";
-    if (argument != nullptr) {
-      std::snprintf(text.chars, sizeof text.chars, "%s%s%s", argument, space, suffix);
-    } else {
-      std::snprintf(text.chars, sizeof text.chars, "stage %d (%s)%s%s", stage_number, stage, space,
-                    suffix);
-    }
-    return text;
-  }
-
-  template <class... Args>
-  Status refuse(const char* problem, Args... args) const {
-    return Status::failure(StatusCode::invalid_argument, text().chars, problem, args...);
-  }
-};
-
-/// A view without its type. Sizes and strides are in elements.
-struct Buffer {
-  enum class Shape : unsigned char { matrix, per_column, per_row, per_tensor };
-
-  Origin origin;
-  bool written;
-  Shape shape;
-  Index address;
-  Index element_size;
-  Index element_alignment;
-  Index cols;
-  Axis outer;
-  Axis inner;
-
-  [[nodiscard]] Index rows() const { return outer.count * inner.count; }
-  [[nodiscard]] Footprint footprint() const {
-    return {address,
-            cols * element_size,
-            {outer.count, outer.stride * element_size},
-            {inner.count, inner.stride * element_size}};
-  }
-};
-
-// For printf, whose %lld is not int64_t everywhere.
-inline long long printable(Index value) { return value; }
-
-inline Status check_extent(const Buffer& buffer) {
-  const Origin& origin = buffer.origin;
-  if (buffer.cols < 0 || buffer.outer.count < 0 || buffer.inner.count < 0) {
-    return origin.refuse("has a negative size");
-  }
-  // Summed in double, so that absurd sizes cannot wrap round and pass.
-  auto elements = static_cast<double>(buffer.cols);
-  for (const Axis axis : {buffer.inner, buffer.outer}) {
-    elements += static_cast<double>(axis.count - 1) * static_cast<double>(axis.stride);
-  }
-  const double rows =
-      static_cast<double>(buffer.outer.count) * static_cast<double>(buffer.inner.count);
-  if (buffer.outer.count > 1 && rows >= static_cast<double>(IndexDivisor::limit)) {
-    return Status::failure(StatusCode::unsupported, origin.text().chars,
-                           "a view with two row strides must have fewer than 2^31 rows");
-  }
-  if (rows == 0) return {};
-  const Index stride = buffer.outer.count > 1 && buffer.outer.stride < buffer.inner.stride
-                           ? buffer.outer.stride
-                           : buffer.inner.stride;
-  if (stride < buffer.cols) {
-    return origin.refuse("row stride %lld is below the width %lld", printable(stride),
-                         printable(buffer.cols));
-  }
-  if (elements * static_cast<double>(buffer.element_size) > 0x1p56) {
-    return origin.refuse("spans more than 2^56 bytes");
-  }
-  return {};
-}
-
-inline Status check_shape(const Buffer& buffer, Index rows, Index cols) {
-  const Origin& origin = buffer.origin;
-  if (buffer.shape == Buffer::Shape::matrix && (buffer.rows() != rows || buffer.cols != cols)) {
-    return origin.refuse("is %lld x %lld, but the input is %lld x %lld", printable(buffer.rows()),
-                         printable(buffer.cols), printable(rows), printable(cols));
-  }
-  if (buffer.shape == Buffer::Shape::per_column && buffer.cols != cols) {
-    return origin.refuse("has %lld elements, but the input has %lld columns",
-                         printable(buffer.cols), printable(cols));
-  }
-  if (buffer.shape == Buffer::Shape::per_tensor && buffer.cols != 1) {
-    return origin.refuse("has %lld elements, not 1", printable(buffer.cols));
-  }
-  // A longer output is fine: engines size it once, for their largest batch.
-  if (buffer.shape == Buffer::Shape::per_row &&
-      (buffer.written ? buffer.cols < rows : buffer.cols != rows)) {
-    return origin.refuse("has %lld elements, but the input has %lld rows", printable(buffer.cols),
-                         printable(rows));
-  }
-  return {};
-}
-
-inline Status check_memory(const Buffer& buffer) {
-  const Footprint footprint = buffer.footprint();
-  if (footprint.empty()) return {};
-  if (buffer.address == 0) return buffer.origin.refuse("data is null");
-  if ((buffer.address & (buffer.element_alignment - 1)) != 0) {
-    return buffer.origin.refuse("data is not aligned to its element type");
-  }
-  if (buffer.written && overlaps_itself(footprint)) {
-    return buffer.origin.refuse("its rows overlap each other");
-  }
-  return {};
-}
-
-inline Status check_overlap(const Buffer& output, const Buffer& other) {
-  if (!overlap(output.footprint(), other.footprint())) return {};
-  if (other.written) {
-    return output.origin.refuse("overlaps %s, which is also written", other.origin.text().chars);
-  }
-  const bool in_place = output.shape == other.shape && output.element_size == other.element_size &&
-                        same_rows(output.footprint(), other.footprint());
-  if (in_place) return {};
-  return output.origin.refuse(
-      "overlaps %s but is not in place (the same pointer, element size and strides)",
-      other.origin.text().chars);
-}
-
-/// The first buffer is the input.
-inline Status check_buffers(Buffer* buffers, int count) {
-  const Buffer& input = buffers[0];
-  for (int i = 0; i < count; ++i) {
-    Buffer& buffer = buffers[i];
-    if (Status status = check_extent(buffer); !status.ok()) return status;
-    if (Status status = check_shape(buffer, input.rows(), input.cols); !status.ok()) return status;
-    if (input.rows() == 0) continue;
-    if (buffer.shape == Buffer::Shape::per_row) buffer.cols = input.rows();  // All that is used.
-    if (Status status = check_memory(buffer); !status.ok()) return status;
-    for (int j = 0; j < i; ++j) {
-      if (!buffer.written && !buffers[j].written) continue;
-      Status status =
-          buffer.written ? check_overlap(buffer, buffers[j]) : check_overlap(buffers[j], buffer);
-      if (!status.ok()) return status;
-    }
-  }
-  return {};
-}
-
 /// Gathers the buffers of a pipeline's stages and the first bad parameter.
 template <int Capacity>
 class Arguments {
  public:
-  explicit Arguments(const char* const* stage_names) : stage_names_(stage_names) {}
+  Arguments(const char* const* stage_names, Index rows, Index cols)
+      : stage_names_(stage_names), rows_(rows), cols_(cols) {}
 
   template <class S>
   void add_stage(const S& stage) {
@@ -185,18 +33,52 @@ class Arguments {
       origin_.part = problem.parameter;
       status_ = origin_.refuse(problem.text);
     }
+    served_rows_ = rows_;
+    exclusive_ = S::indexed;
+    if constexpr (S::indexed) {
+      served_rows_ = matrix_of(stage).rows();
+      add_index(stage.row_map);
+    }
     const auto operands = stage.operands();
     const auto outputs = stage.outputs();
+    const int first = count_;
     add_views<S>(operands, typename decltype(operands)::Indices{}, 0);
     add_views<S>(outputs, typename decltype(outputs)::Indices{}, decltype(operands)::size);
+    if (S::measures) buffers_[first].exclusive = true;
   }
 
-  Status check() { return status_.ok() ? check_buffers(buffers_, count_) : status_; }
+  Status check() { return status_.ok() ? check_buffers(buffers_, count_, rows_, cols_) : status_; }
 
  private:
   template <class S, class Views, int... I>
   void add_views(const Views& views, IndexList<I...> /*indices*/, [[maybe_unused]] int first) {
     ((origin_.part = S::buffer_name(first + I), add(detail::item<I>(views))), ...);
+  }
+
+  template <class I>
+  void add_index(const RowMap<I>& map) {
+    const RowIndex<I>& index = map.index();
+    origin_.part = "index";
+    if (status_.ok()) status_ = check_index(index.size, index.rows_per_entry, map.has_valid_runs());
+    add_vector(index.data, Buffer::Shape::index, index.size);
+    origin_.part = "flag";
+    if (index.out_of_range != nullptr) add_vector(index.out_of_range, Buffer::Shape::flag, 1);
+  }
+
+  Status check_index(Index size, Index run, bool valid_run) const {
+    if (!valid_run || served_rows_ % run != 0) {
+      return origin_.refuse("rows_per_entry is %lld, which does not divide the matrix's %lld rows",
+                            printable(run), printable(served_rows_));
+    }
+    if (size >= divide_up(IndexDivisor::limit, run)) {
+      return Status::failure(StatusCode::unsupported, origin_.text().chars,
+                             "names 2^31 rows or more");
+    }
+    if (size >= 0 && size * run != rows_) {
+      return origin_.refuse("names %lld rows, but the input has %lld", printable(size * run),
+                            printable(rows_));
+    }
+    return {};
   }
 
   template <class T>
@@ -209,20 +91,49 @@ class Arguments {
     constexpr Buffer::Shape shape = Scope == Per::column ? Buffer::Shape::per_column
                                     : Scope == Per::row  ? Buffer::Shape::per_row
                                                          : Buffer::Shape::per_tensor;
-    add(view.data(), shape, view.size(), {1, 0}, {1, view.size()});
+    add_vector(view.data(), shape, view.size());
+  }
+
+  template <class T, int Rows, int Cols>
+  void add(const GroupView<T, Rows, Cols>& view) {
+    add_vector(view.buffer.data(), Buffer::Shape::per_group, view.buffer.size());
+    buffers_[count_ - 1].groups = {Rows, Cols, view.buffer.layout()};
+  }
+
+  void add(const RandomSource& source) {
+    if (!source.in_memory) return;
+    origin_.part = "random state";
+    add_vector(source.seed, Buffer::Shape::per_tensor, 1);
+    add_vector(source.offset, Buffer::Shape::per_tensor, 1);
   }
 
   void add(float /*constant*/) {}
+  void add(None /*absent*/) {}
+
+  template <class T>
+  void add_vector(T* data, Buffer::Shape shape, Index size) {
+    add(data, shape, size, {1, 0}, {1, size});
+  }
 
   template <class T>
   void add(T* data, Buffer::Shape shape, Index cols, Axis outer, Axis inner) {
     const auto address = static_cast<Index>(reinterpret_cast<std::uintptr_t>(data));
-    buffers_[count_++] = Buffer{
-        origin_, !std::is_const_v<T>, shape, address, sizeof(T), alignof(T), cols, outer, inner};
+    buffers_[count_++] = Buffer{origin_,      !std::is_const_v<T>,
+                                exclusive_,   shape,
+                                address,      storage_bits<T>,
+                                alignof(T),   cols,
+                                outer,        inner,
+                                served_rows_, {}};
   }
 
   const char* const* stage_names_;
+  Index rows_;
+  Index cols_;
+  // Of the stage that is being added.
   Origin origin_{};
+  Index served_rows_ = 0;
+  bool exclusive_ = false;
+
   int stages_ = 0;
   int count_ = 0;
   Status status_;
@@ -231,10 +142,11 @@ class Arguments {
 
 template <class... Stages, int... I>
 Status validate_stages(const Pipeline<Stages...>& pipeline, IndexList<I...> /*indices*/) {
+  // A random source has two buffers, and so has an index.
   constexpr int capacity = ((decltype(std::declval<Stages>().operands())::size +
-                             decltype(std::declval<Stages>().outputs())::size) +
+                             decltype(std::declval<Stages>().outputs())::size + 3) +
                             ...);
-  Arguments<capacity> arguments(pipeline.stage_names);
+  Arguments<capacity> arguments(pipeline.stage_names, pipeline.rows(), pipeline.cols());
   (arguments.add_stage(detail::item<I>(pipeline.stages)), ...);
   return arguments.check();
 }

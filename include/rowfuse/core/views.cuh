@@ -4,6 +4,7 @@
 #include <cuda/std/type_traits>
 
 #include "config.cuh"
+#include "element.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 
@@ -57,7 +58,8 @@ class IndexDivisor {
 
 }  // namespace detail
 
-/// Rows of contiguous elements, with one row stride or two.
+/// Rows of contiguous elements, with one row stride or two. Elements of 4 and 6 bits are packed,
+/// and their strides must be whole bytes.
 template <class T>
 class Matrix {
  public:
@@ -92,15 +94,36 @@ class Matrix {
 
   /// The first element of a row.
   [[nodiscard]] ROWFUSE_HOST_DEVICE T* row(Index index) const {
-    return data_ + (index * stride_ + by_inner_count_.divide(static_cast<unsigned>(index)) * jump_);
+    return detail::step_by(
+        data_, index * stride_ + by_inner_count_.divide(static_cast<unsigned>(index)) * jump_);
+  }
+
+  /// Columns `first` to `first + count - 1` of each row. A slice that is not within the matrix, or
+  /// that splits a byte, has a negative width, which every call refuses.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Matrix columns(Index first, Index count) const {
+    constexpr int unit = detail::unit_of(detail::storage_bits<T>);
+    const bool valid = first >= 0 && count >= 0 && first <= cols_ - count && first % unit == 0 &&
+                       (count % unit == 0 || first + count == cols_);
+    Matrix slice(valid && data_ != nullptr ? detail::step_by(data_, first) : data_, *this);
+    slice.cols_ = valid ? count : -1;
+    return slice;
   }
 
   /// The same bytes as another type of the same size, such as FP8 kept in a `uint8_t` buffer.
+  /// Bytes can also be seen as twice as many columns of a 4-bit type.
   template <class U>
   [[nodiscard]] ROWFUSE_HOST_DEVICE auto as() const {
-    static_assert(sizeof(U) == sizeof(T), "rowfuse: as<U>() needs a type of the same size");
+    constexpr bool splits_bytes = detail::storage_bits<T> == 8 && detail::storage_bits<U> == 4;
+    static_assert(splits_bytes || detail::storage_bits<U> == detail::storage_bits<T>,
+                  "rowfuse: as<U>() needs a type of the same size, or a 4-bit type over bytes");
     using Element = ::cuda::std::conditional_t<::cuda::std::is_const_v<T>, const U, U>;
-    return Matrix<Element>(reinterpret_cast<Element*>(data_), *this);
+    Matrix<Element> view(reinterpret_cast<Element*>(data_), *this);
+    if constexpr (splits_bytes) {
+      view.stride_ *= 2;
+      view.jump_ *= 2;
+      view.cols_ *= 2;
+    }
+    return view;
   }
 
  private:
@@ -158,7 +181,7 @@ using PerTensor = Vector<T, Per::tensor>;
 
 template <class T>
 ROWFUSE_HOST_DEVICE Matrix<T> matrix(T* data, Index rows, Index cols) {
-  return {data, rows, cols, cols};
+  return {data, rows, cols, detail::round_up(cols, detail::unit_of(detail::storage_bits<T>))};
 }
 
 template <class T>

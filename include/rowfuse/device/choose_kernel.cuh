@@ -1,4 +1,5 @@
-// Which kernel serves a launch. A pipeline that reduces has nine, and any other has two.
+// Which kernel serves a launch. A pipeline that reduces has nine, and any other has three. One that
+// takes two passes runs the same kernel twice, after a small one that resets its scales.
 #pragma once
 
 #include "../core/config.cuh"
@@ -25,6 +26,12 @@ static Kernel* rereading() {
   return &kernel;
 }
 
+template <class Stages>
+static Kernel* resetting() {
+  static Kernel kernel{reinterpret_cast<const void*>(reset_kernel<Stages>)};
+  return &kernel;
+}
+
 /// A kernel, and its twin that spreads each row over a cluster, if it has one.
 struct Kernels {
   Kernel* plain;
@@ -40,7 +47,10 @@ static Kernels with_cluster_twin() {
 template <class Stages>
 static Kernels choose_kernels([[maybe_unused]] const Plan& plan, [[maybe_unused]] const Grid& grid,
                               bool aligned) {
-  if constexpr (any_reduces<Stages>) {
+  if constexpr (runs_in_squares<Stages>) {
+    return {aligned ? in_registers<large_tile, true, SquareTeam, Stages>()
+                    : in_registers<large_tile, false, SquareTeam, Stages>()};
+  } else if constexpr (any_reduces<Stages>) {
     if (plan.packs_per_thread == large_tile) {
       // Rereading a row that fits sums it in the same order.
       if (!aligned || plan.residence == Residence::reread) return {rereading<Stages>()};
@@ -54,10 +64,12 @@ static Kernels choose_kernels([[maybe_unused]] const Plan& plan, [[maybe_unused]
                  ? with_cluster_twin<small_tile, HalfBlockTeam, Stages>()
                  : with_cluster_twin<small_tile, BlockTeam, Stages>();
     }
-  } else if (aligned) {
-    return {in_registers<small_tile, true, AnyTeam, Stages>()};
+    return {in_registers<small_tile, false, AnyTeam, Stages>()};
+  } else {
+    if (!aligned) return {in_registers<small_tile, false, AnyTeam, Stages>()};
+    return {grid.packs == large_tile ? in_registers<large_tile, true, AnyTeam, Stages>()
+                                     : in_registers<small_tile, true, AnyTeam, Stages>()};
   }
-  return {in_registers<small_tile, false, AnyTeam, Stages>()};
 }
 
 }  // namespace detail

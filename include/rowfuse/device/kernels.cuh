@@ -9,10 +9,11 @@
 #include "../core/config.cuh"
 #include "../core/stage.cuh"
 #include "../core/views.cuh"
-#include "../engine/cursors.cuh"
 #include "../engine/layout.cuh"
 #include "../engine/register_row.cuh"
 #include "../engine/reread_row.cuh"
+#include "../engine/shared_scales.cuh"
+#include "../engine/stage_cursors.cuh"
 #include "../engine/tile.cuh"
 #include "grid.cuh"
 
@@ -21,11 +22,22 @@ namespace detail {
 
 struct Work {
   Index teams;
+  Index rows;
   RowWidth width;
-  Prefetch prefetch;
   unsigned segments_per_row;
   IndexDivisor by_segments;
+  /// Of a row's last segment.
+  int last_cols;
+  bool pads;
+  bool measuring;
+  unsigned early_teams;
+  LookAhead look_ahead;
 };
+
+template <class Stages>
+ROWFUSE_DEVICE bool is_measuring(const Work& work) {
+  return takes_two_passes<Stages> && work.measuring;
+}
 
 /// The part of the matrix that one team takes.
 struct Share {
@@ -34,14 +46,39 @@ struct Share {
   int cols;
 };
 
-template <class Tile, bool WholeRows>
-ROWFUSE_DEVICE Share share_of(const Work& work, Index team) {
-  if (WholeRows || work.segments_per_row == 1) return {team, 0, static_cast<int>(work.width.cols)};
-  const int capacity = Tile::capacity(static_cast<int>(blockDim.x));
-  const Index row = work.by_segments.divide(static_cast<unsigned>(team));
-  const Index first_col = (team - row * work.segments_per_row) * capacity;
-  const Index left = work.width.cols - first_col;
-  return {row, first_col, left < capacity ? static_cast<int>(left) : capacity};
+template <class Tile, class Stages, class Team>
+ROWFUSE_DEVICE Share share_of(const Work& work, [[maybe_unused]] const Team& team, Index index) {
+  // Each pass then starts with what the one before it has left in L2.
+  if (is_measuring<Stages>(work)) index = work.teams - 1 - index;
+  if (any_reduces<Stages> || (!Team::holds_square && work.segments_per_row == 1)) {
+    return {index, 0, static_cast<int>(work.width.cols)};
+  }
+  const int capacity =
+      Team::holds_square ? block_side : Tile::capacity(static_cast<int>(blockDim.x));
+  Index row = work.by_segments.divide(static_cast<unsigned>(index));
+  const auto segment = static_cast<unsigned>(index - row * work.segments_per_row);
+  int cols = segment + 1 == work.segments_per_row ? work.last_cols : capacity;
+  if constexpr (Team::holds_square) {
+    row = row * block_side + team.row();
+    if (row >= work.rows) cols = 0;
+    if (row >= work.rows) row = work.rows - 1;
+  }
+  return {row, Index{segment} * static_cast<unsigned>(capacity), cols};
+}
+
+/// Spreads a job over all threads of the grid, the last first: they are the likeliest to be idle.
+template <class Job>
+ROWFUSE_DEVICE void share_over_grid(Job job) {
+  const unsigned block_size = blockDim.x * blockDim.y;
+  const Index workers = Index{gridDim.x} * gridDim.y * block_size;
+  const Index block = Index{blockIdx.y} * gridDim.x + blockIdx.x;
+  job(workers - 1 - (block * block_size + threadIdx.y * blockDim.x + threadIdx.x), workers);
+}
+
+template <class Stages>
+ROWFUSE_DEVICE void write_padding(const Stages& stages, const Work& work) {
+  if (!work.pads) return;
+  share_over_grid([&](Index worker, Index workers) { zero_padding(stages, worker, workers); });
 }
 
 /// Releasing only after the wait keeps a chain from running ahead by more than one kernel, which
@@ -60,29 +97,33 @@ template <class Stages>
 inline constexpr int min_blocks<Tile<small_tile, true>, BlockTeam, Stages> = 0;
 template <class Stages>
 inline constexpr int min_blocks<Tile<small_tile, true>, HalfBlockTeam, Stages> =
-    operand_bytes<Stages> <= 6 ? 0 : 1;
+    column_cost<Stages>.bits_held <= 48 ? 0 : 1;
+
+template <int Packs, class Stages>
+inline constexpr int min_blocks<Tile<Packs, true>, AnyTeam, Stages> = MINB;
+template <class Tile, class Stages>
+inline constexpr int min_blocks<Tile, SquareTeam, Stages> = 2;
 
 template <class Tile, class Team, class Stages>
 static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, Team, Stages>))
     register_kernel(const __grid_constant__ Stages stages, const Work work) {
   Team team;
   const Index index = team.index();
-  const Share share = share_of<Tile, any_reduces<Stages>>(work, index);
+  const Share share = share_of<Tile, Stages>(work, team, index);
   const Tile tile(share.cols, team.thread(), team.lanes());
-  const auto cursors = cursors_at(stages, share.row, share.first_col + tile.first_col());
+  const auto cursors =
+      cursors_at(stages, {share.row, share.first_col + tile.first_col(), work.width.cols});
   keep_computed(cursors);
 
-  if (index < work.prefetch.early) prefetch_operands(cursors, tile, /*weights=*/index == 0);
-  if (work.prefetch.look_ahead > 0 && index + work.prefetch.look_ahead < work.teams) {
-    const Share later = share_of<Tile, any_reduces<Stages>>(work, index + work.prefetch.look_ahead);
-    prefetch_operands(cursors_at(stages, later.row, later.first_col + tile.first_col()),
-                      Tile(later.cols, team.thread(), team.lanes()), /*weights=*/false);
-  }
+  if (index < work.early_teams) prefetch_operands(cursors, tile, /*weights=*/index == 0);
+  if (index < work.look_ahead.teams) prefetch_ahead(cursors, tile, work.look_ahead);
 
   take_turn();
+  write_padding(stages, work);
   if (index >= work.teams) return;
   typename Tile::Values values{};
-  run_in_registers(stages, cursors, team, share.row, work.width, tile, values);
+  run_in_registers(stages, cursors, RowPass<Team>{team, work.width, is_measuring<Stages>(work)},
+                   tile, values);
 }
 
 template <class Tile, class Stages>
@@ -90,8 +131,18 @@ static __global__ void __launch_bounds__(max_team_size, 1)
     reread_kernel(const __grid_constant__ Stages stages, const Work work) {
   BlockTeam team;
   take_turn();
-  const Index row = team.index();
-  if (row < work.teams) RereadRow<Tile, Stages, BlockTeam>(stages, team, row, work.width).run();
+  write_padding(stages, work);
+  if (team.index() >= work.teams) return;
+  const RowPass<BlockTeam> pass{team, work.width, is_measuring<Stages>(work)};
+  const Index row = share_of<Tile, Stages>(work, team, team.index()).row;
+  RereadRow<Tile, Stages, BlockTeam>(stages, pass, row).run();
+}
+
+template <class Stages>
+static __global__ void reset_kernel(const __grid_constant__ Stages stages) {
+  take_turn();
+  share_over_grid(
+      [&](Index worker, Index workers) { reset_shared_scales(stages, worker, workers); });
 }
 
 }  // namespace detail

@@ -15,27 +15,20 @@
 #include "kernels.cuh"
 #include "options.cuh"
 #include "plan.cuh"
+#include "prefetch_plan.cuh"
 #include "prepare.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
-static inline cudaError_t launch_kernel(Kernels kernels, const void* stages, const Grid& grid,
-                                        Index cols, ColumnCost column,
-                                        const LaunchOptions& options) {
-  KernelFacts facts{};
-  if (const cudaError_t error = get_facts(*kernels.plain, facts); error != cudaSuccess)
-    return error;
-  const bool dependent = options.dependent_launch && facts.has_sm90_features();
-  const int cluster_size = kernels.spread != nullptr && facts.has_sm90_features()
-                               ? cluster_size_for(grid, column, facts.multiprocessors)
-                               : 1;
-
+/// Launches `function` over `grid`, each team over `cluster_size` blocks.
+static inline cudaError_t launch_kernel(const void* function, void** arguments, const Grid& grid,
+                                        int cluster_size, bool dependent, cudaStream_t stream) {
   cudaLaunchAttribute attributes[2] = {};
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(static_cast<unsigned>(std::max(grid.blocks(), min_launch_size)));
   config.blockDim = dim3(grid.team_size, grid.teams_per_block);
-  config.stream = options.stream;
+  config.stream = stream;
   config.attrs = attributes;
   if (dependent) {
     cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
@@ -51,33 +44,82 @@ static inline cudaError_t launch_kernel(Kernels kernels, const void* stages, con
     attribute.id = cudaLaunchAttributeClusterDimension;
     attribute.val.clusterDim = {config.gridDim.x, 1, 1};
   }
+  return cudaLaunchKernelExC(&config, function, arguments);
+}
 
-  Work work{grid.teams, RowWidth(cols), plan_prefetch(grid, column, facts, dependent),
-            static_cast<unsigned>(grid.segments_per_row), IndexDivisor(grid.segments_per_row)};
-  void* arguments[] = {const_cast<void*>(stages), &work};
-  const Kernel* const kernel = cluster_size > 1 ? kernels.spread : kernels.plain;
-  return cudaLaunchKernelExC(&config, kernel->function, arguments);
+/// Launches a kernel of one parameter over `small_grid`.
+static inline cudaError_t launch_small(Kernel& kernel, const void* parameter,
+                                       const LaunchOptions& options) {
+  KernelFacts facts{};
+  if (const cudaError_t error = get_facts(kernel, facts); error != cudaSuccess) return error;
+  void* arguments[] = {const_cast<void*>(parameter)};
+  return launch_kernel(kernel.function, arguments, small_grid, 1,
+                       options.dependent_launch && facts.has_sm90_features(), options.stream);
+}
+
+template <class Stages>
+static cudaError_t launch_pass(const Stages& stages, Kernels kernels, const Grid& grid, Work work,
+                               const LaunchOptions& options) {
+  KernelFacts facts{};
+  if (const cudaError_t error = get_facts(*kernels.plain, facts); error != cudaSuccess)
+    return error;
+  const bool dependent = options.dependent_launch && facts.has_sm90_features();
+  const int cluster_size = kernels.spread != nullptr && facts.has_sm90_features()
+                               ? cluster_size_for(grid, column_cost<Stages>, facts.multiprocessors)
+                               : 1;
+  const Prefetch prefetch = plan_prefetch(grid, column_cost<Stages>, facts, dependent);
+  work.early_teams = prefetch.early;
+  work.look_ahead = plan_look_ahead(stages, grid, prefetch.look_ahead, work.measuring);
+  void* arguments[] = {const_cast<Stages*>(&stages), &work};
+  return launch_kernel((cluster_size > 1 ? kernels.spread : kernels.plain)->function, arguments,
+                       grid, cluster_size, dependent, options.stream);
+}
+
+/// The Status carries the error, so the caller's next cudaGetLastError() should not.
+static inline Status launch_status(cudaError_t error) {
+  if (error != cudaSuccess) static_cast<void>(cudaGetLastError());
+  return Status::from_cuda(error);
 }
 
 template <class Stages>
 static Status launch_stages(const Stages& stages, Index rows, Index cols, const Plan& plan,
                             const LaunchOptions& options) {
-  const Grid grid =
-      any_reduces<Stages> ? grid_of_rows(rows, cols, plan) : grid_of_segments(rows, cols);
+  const bool aligned = has_aligned_packs(stages, cols);
+  Grid grid = runs_in_squares<Stages> ? grid_of_squares(rows, cols)
+              : any_reduces<Stages>   ? grid_of_rows(rows, cols, plan)
+                                      : grid_of_segments(rows, cols, aligned);
+  if (any_grouped<Stages> || takes_two_passes<Stages>) grid = with_paired_lanes(grid);
   if (grid.blocks() >= IndexDivisor::limit) {
     return Status::failure(StatusCode::unsupported, "input", "needs 2^31 thread blocks or more");
   }
-  const Kernels kernels = choose_kernels<Stages>(plan, grid, has_aligned_packs(stages, cols));
-  const cudaError_t error =
-      launch_kernel(kernels, &stages, grid, cols, column_cost(stages), options);
-  // The Status carries the error, so the caller's next cudaGetLastError() should not.
-  if (error != cudaSuccess) static_cast<void>(cudaGetLastError());
-  return Status::from_cuda(error);
+  const Kernels kernels = choose_kernels<Stages>(plan, grid, aligned);
+  const Index segment_cols =
+      runs_in_squares<Stages> ? block_side : Index{grid.team_size} * grid.packs * pack_size;
+  Work work{grid.teams,
+            rows,
+            RowWidth(cols),
+            static_cast<unsigned>(grid.segments_per_row),
+            IndexDivisor(grid.segments_per_row),
+            static_cast<int>(cols - (grid.segments_per_row - 1) * segment_cols),
+            has_padding(stages),
+            /*measuring=*/true,
+            0,
+            {}};
+
+  cudaError_t error = cudaSuccess;
+  if constexpr (takes_two_passes<Stages>) {
+    error = launch_small(*resetting<Stages>(), &stages, options);
+    if (error == cudaSuccess) error = launch_pass(stages, kernels, grid, work, options);
+  }
+  work.measuring = false;
+  if (error == cudaSuccess) error = launch_pass(stages, kernels, grid, work, options);
+  return launch_status(error);
 }
 
 }  // namespace detail
 
-/// Queues a pipeline as one kernel on the current device. Never throws, prints or synchronizes.
+/// Queues a pipeline on the current device: one kernel, or three if rows share a computed scale.
+/// Never throws, prints or synchronizes.
 template <class... Stages>
 static Status launch(const Pipeline<Stages...>& pipeline, const LaunchOptions& options = {}) {
   const auto run = [&](const auto& stages, Index rows, Index cols, const Plan& plan) {

@@ -3,6 +3,7 @@
 
 #include "../collective/team.cuh"
 #include "../core/config.cuh"
+#include "../core/element.cuh"
 #include "../core/stage.cuh"
 #include "../core/status.cuh"
 
@@ -37,11 +38,9 @@ namespace detail {
 inline constexpr int small_tile = 2;
 inline constexpr int large_tile = 4;
 
-constexpr Index divide_up(Index count, Index by) { return count / by + (count % by > 0 ? 1 : 0); }
-
 /// The smallest team of at least `threads`.
 constexpr Index team_size_for(Index threads) {
-  if (threads > warp_size) return divide_up(threads, warp_size) * warp_size;
+  if (threads > warp_size) return round_up(threads, warp_size);
   Index size = 1;
   while (size < threads) size *= 2;
   return size;

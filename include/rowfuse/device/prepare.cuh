@@ -19,11 +19,10 @@ static Status check_and_run(const Pipeline<Stages...>& pipeline,
                             [[maybe_unused]] Run run) {
   if (Status status = rowfuse::validate(pipeline); !status.ok()) return status;
   if constexpr (Pipeline<Stages...>::well_formed) {
-    const auto input = pipeline.input();
     const bool is_forced = any_reduces<Tuple<Stages...>> && forced.has_value();
-    const Plan plan = is_forced ? *forced : plan_for(input.cols());
-    if (Status status = check_plan(plan, input.cols()); !status.ok()) return status;
-    if (input.rows() > 0) return run(pipeline.stages, input.rows(), input.cols(), plan);
+    const Plan plan = is_forced ? *forced : plan_for(pipeline.cols());
+    if (Status status = check_plan(plan, pipeline.cols()); !status.ok()) return status;
+    if (pipeline.rows() > 0) return run(pipeline.stages, pipeline.rows(), pipeline.cols(), plan);
   }
   return {};
 }

@@ -65,7 +65,7 @@ class BlockRow {
   [[nodiscard]] ROWFUSE_DEVICE Values load(const View& view) const {
     require(holds_row(view, index_));
     const auto fetched = detail::cursor_at(detail::read_only(view), index_, tile_.first_col())
-                             .open()
+                             .open(/*present=*/true)
                              .fetch(tile_, 0);
     Tiled tiled;
     ROWFUSE_UNROLL
@@ -80,15 +80,18 @@ class BlockRow {
   [[nodiscard]] ROWFUSE_DEVICE auto all_reduce(const Floats& values,
                                                const Statistic& statistic) const {
     const auto checked = detail::checked_statistic(statistic);
-    return team_.merge(tile_.accumulate(tiled(values).values, checked, detail::Unchanged{}),
-                       checked);
+    return team_.merge(tile_.accumulate(tiled(values).values, checked), checked);
   }
 
   /// Runs stages over `values`, which then hold the last stage's result. The first stage may be a
   /// source, whose loads then overlap with those of the other stages.
   template <class Floats, class... Stages>
   ROWFUSE_DEVICE void run(Floats& values, const Stages&... stages) const {
-    if constexpr (detail::check_stages<Stages...>()) {
+    constexpr bool within_row = !(detail::TraitsOf<Stages>::measures || ...);
+    static_assert(within_row,
+                  "rowfuse: a scale that rows share needs rf::launch; BlockRow takes static, row "
+                  "and group quantizers");
+    if constexpr (detail::check_stages<Stages...>() && within_row) {
       Tiled result = tiled(values);
       const auto steps = detail::tuple_of(stages...);
       require(accepts(steps));
@@ -97,6 +100,7 @@ class BlockRow {
       } else {
         run_tiled<false>(steps, result.values);
       }
+      (zero_padding(stages), ...);
       __syncwarp();  // A lane may have stored its neighbour's values, which that one may now load.
       ROWFUSE_UNROLL
       for (int i = 0; i < Values::size; ++i) {
@@ -117,8 +121,18 @@ class BlockRow {
     const detail::Tile<packs, Aligned> tile(static_cast<int>(width_.cols), threadIdx.x,
                                             detail::warp_size);
     Team team = team_;
-    detail::run_in_registers(stages, detail::cursors_at(stages, index_, tile.first_col()), team,
-                             index_, width_, tile, values);
+    detail::run_in_registers(stages,
+                             detail::cursors_at(stages, {index_, tile.first_col(), width_.cols}),
+                             detail::RowPass<Team>{team, width_, false}, tile, values);
+  }
+
+  /// The blocks of all rows share the work.
+  template <class S>
+  ROWFUSE_DEVICE void zero_padding([[maybe_unused]] const S& stage) const {
+    if constexpr (S::group_cols > 0) {
+      detail::zero_padding(detail::tuple_of(stage), index_ * Threads + threadIdx.x,
+                           detail::rows_of(stage) * Threads);
+    }
   }
 
   struct Tiled {
@@ -144,7 +158,9 @@ class BlockRow {
 
   template <class T>
   [[nodiscard]] ROWFUSE_DEVICE bool holds_row(const Matrix<T>& view, Index row) const {
-    return view.cols() == width_.cols && row < view.rows();
+    constexpr int unit = detail::unit_of(detail::storage_bits<T>);
+    return view.cols() == width_.cols && row < view.rows() && view.inner().stride % unit == 0 &&
+           view.outer().stride % unit == 0;
   }
   template <class T, Per Scope>
   [[nodiscard]] ROWFUSE_DEVICE bool holds_row(const Vector<T, Scope>& view,
@@ -155,16 +171,30 @@ class BlockRow {
       return (Scope == Per::row ? row : 0) < view.size();
     }
   }
-  [[nodiscard]] ROWFUSE_DEVICE bool holds_row(float /*constant*/, Index /*row*/) const {
+  template <class T, int Rows, int Cols>
+  [[nodiscard]] ROWFUSE_DEVICE bool holds_row(const detail::GroupView<T, Rows, Cols>& view,
+                                              Index /*row*/) const {
+    return view.fits;
+  }
+  template <class Other>
+  [[nodiscard]] ROWFUSE_DEVICE bool holds_row(const Other& /*no rows*/, Index /*row*/) const {
     return true;
   }
 
   template <class Stages>
   [[nodiscard]] ROWFUSE_DEVICE bool accepts(const Stages& stages) const {
     bool fine = true;
-    detail::for_each_item(stages,
-                          [&](const auto& stage) { fine &= stage.problem().text == nullptr; });
-    detail::for_each_view(stages, [&](const auto& view) { fine &= holds_row(view, index_); });
+    detail::for_each_item(stages, [&](const auto& stage) {
+      Index last_row = index_;
+      if constexpr (::cuda::std::decay_t<decltype(stage)>::indexed) {
+        fine &= stage.row_map.has_valid_runs() && index_ < stage.row_map.rows() &&
+                index_ < detail::IndexDivisor::limit;
+        last_row = detail::matrix_of(stage).rows() - 1;
+      }
+      fine &= stage.problem().text == nullptr;
+      detail::for_each_view(detail::tuple_of(stage),
+                            [&](const auto& view) { fine &= holds_row(view, last_row); });
+    });
     return fine;
   }
 

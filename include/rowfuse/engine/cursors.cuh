@@ -1,18 +1,20 @@
 // How views reach stages. A cursor is a view's address for one row, and goes through three steps:
 //
 //   cursor_at      address arithmetic only, so that it can run before the previous kernel ends
-//   open           reads what is the same for the whole row
+//   open           reads what is the same for the whole row, if the row is present
 //   fetch          reads a tile; the result's `pack(tile, p)` is what a stage gets
 #pragma once
 
 #include "../collective/dependent_launch.cuh"
 #include "../collective/pack_io.cuh"
 #include "../core/config.cuh"
+#include "../core/random_state.cuh"
+#include "../core/scale_layout.cuh"
 #include "../core/stage.cuh"
-#include "../core/tuple.cuh"
 #include "../core/views.cuh"
 #include "../numeric/cast.cuh"
 #include "../numeric/pack.cuh"
+#include "../numeric/random.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
@@ -25,7 +27,7 @@ struct Uniform {
   [[nodiscard]] ROWFUSE_DEVICE const T* address() const { return nullptr; }
   template <class Tile>
   ROWFUSE_DEVICE void prefetch(const Tile& /*tile*/, bool /*weights*/) const {}
-  [[nodiscard]] ROWFUSE_HOST_DEVICE Uniform open() const { return *this; }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Uniform open(bool /*present*/) const { return *this; }
   template <class Tile>
   [[nodiscard]] ROWFUSE_HOST_DEVICE Uniform fetch(const Tile& /*tile*/, Index /*col*/) const {
     return *this;
@@ -45,7 +47,9 @@ struct UniformCursor {
   ROWFUSE_DEVICE void prefetch(const Tile& /*tile*/, bool /*weights*/) const {
     if (threadIdx.x == 0) prefetch_to_l2(element);
   }
-  [[nodiscard]] ROWFUSE_HOST_DEVICE Uniform<T> open() const { return {*element}; }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Uniform<T> open(bool present) const {
+    return {present ? *element : T{}};
+  }
 };
 
 template <class T, int Packs>
@@ -68,22 +72,22 @@ struct PackCursor {
   ROWFUSE_DEVICE void prefetch(const Tile& tile, bool weights) const {
     ROWFUSE_UNROLL
     for (int p = 0; p < Tile::packs; ++p) {
-      if ((weights || !Shared) && tile.holds(p)) prefetch_to_l2(first + tile.offset(p));
+      if ((weights || !Shared) && tile.holds(p)) prefetch_to_l2(step_by(first, tile.offset(p)));
     }
   }
 
-  [[nodiscard]] ROWFUSE_HOST_DEVICE PackCursor open() const { return *this; }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE PackCursor open(bool /*present*/) const { return *this; }
 
   template <class Tile>
   [[nodiscard]] ROWFUSE_HOST_DEVICE auto fetch([[maybe_unused]] const Tile& tile, Index col) const {
     // Weights are never written and mostly in L1, so a large tile saves the registers and reads
     // them when their stage runs.
     if constexpr (Shared && Tile::packs > 2) {
-      return PackCursor{first + col};
+      return PackCursor{step_by(first, col)};
     } else {
       FetchedPacks<T, Tile::packs> fetched;
       ROWFUSE_UNROLL
-      for (int p = 0; p < Tile::packs; ++p) fetched.raw[p] = tile.load(first + col, p);
+      for (int p = 0; p < Tile::packs; ++p) fetched.raw[p] = tile.load(step_by(first, col), p);
       return fetched;
     }
   }
@@ -94,19 +98,100 @@ struct PackCursor {
   }
 };
 
+template <class T, int Packs>
+struct FetchedScales {
+  T scales[Packs];
+
+  template <class Tile>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Pack<T, pack_size> pack(const Tile& /*tile*/, int p) const {
+    return broadcast<pack_size>(scales[p]);
+  }
+};
+
+/// A value for each group. No pack straddles two.
+template <class T, int Rows, int Cols>
+struct GroupCursor {
+  using Element = ::cuda::std::remove_const_t<T>;
+
+  GroupView<T, Rows, Cols> view;
+  Index row;
+  Index first_col;
+
+  [[nodiscard]] ROWFUSE_DEVICE const T* address() const { return nullptr; }
+  template <class Tile>
+  ROWFUSE_DEVICE void prefetch(const Tile& tile, bool /*weights*/) const {
+    ROWFUSE_UNROLL
+    for (int p = 0; p < Tile::packs; ++p) {
+      // Measured scales have just been written.
+      if (::cuda::std::is_const_v<T> && tile.holds(p)) {
+        prefetch_to_l2(view.at(row, first_col + tile.offset(p)));
+      }
+    }
+  }
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE GroupCursor open(bool /*present*/) const { return *this; }
+
+  template <class Tile>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE auto fetch(const Tile& tile, Index col) const {
+    FetchedScales<Element, Tile::packs> fetched{};
+    ROWFUSE_UNROLL
+    for (int p = 0; p < Tile::packs; ++p) {
+      if (tile.holds(p)) fetched.scales[p] = *view.at(row, first_col + col + tile.offset(p));
+    }
+    return fetched;
+  }
+};
+
+/// Random bits that depend only on an element's index in the pipeline's matrix.
+struct NoiseCursor {
+  using Wide = ::cuda::std::uint64_t;
+
+  RandomSource source;
+  Wide first_element;
+  /// How many stages before this one draw noise. It is the subsequence's top byte.
+  Wide ordinal;
+
+  [[nodiscard]] ROWFUSE_DEVICE const void* address() const { return nullptr; }
+  template <class Tile>
+  ROWFUSE_DEVICE void prefetch(const Tile& /*tile*/, bool /*weights*/) const {}
+  [[nodiscard]] ROWFUSE_HOST_DEVICE NoiseCursor open(bool /*present*/) const {
+    return {{source.read()}, first_element, ordinal};
+  }
+  template <class Tile>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE NoiseCursor fetch(const Tile& /*tile*/, Index col) const {
+    return {source, first_element + col, ordinal};
+  }
+
+  template <class Tile>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Noise<pack_size> pack(const Tile& tile, int p) const {
+    const Wide element = first_element + tile.offset(p);
+    const Wide subsequence = element / pack_size + (ordinal << 56U);
+    const auto noise = draw_noise(source.value, subsequence);
+    if (Tile::aligned || element % pack_size == 0) return noise;
+    return noise_window(noise, draw_noise(source.value, subsequence + 1), element % pack_size);
+  }
+};
+
+template <class T, int Rows, int Cols>
+ROWFUSE_HOST_DEVICE GroupCursor<T, Rows, Cols> cursor_at(const GroupView<T, Rows, Cols>& view,
+                                                         Index row, Index col) {
+  return {view, row, col};
+}
+
 template <class T>
 ROWFUSE_HOST_DEVICE PackCursor<T, false> cursor_at(const Matrix<const T>& view, Index row,
                                                    Index col) {
-  return {view.row(row) + col};
+  return {step_by(view.row(row), col)};
 }
 
 template <class T, Per Scope>
-ROWFUSE_HOST_DEVICE auto cursor_at(const Vector<const T, Scope>& view, [[maybe_unused]] Index row,
+ROWFUSE_HOST_DEVICE auto cursor_at(const Vector<T, Scope>& view, [[maybe_unused]] Index row,
                                    [[maybe_unused]] Index col) {
+  using Element = ::cuda::std::remove_const_t<T>;
   if constexpr (Scope == Per::column) {
-    return PackCursor<T, true>{view.data() + col};
+    return PackCursor<Element, true>{view.data() + col};
   } else {
-    return UniformCursor<T>{view.data() + (Scope == Per::row ? row : 0)};
+    return UniformCursor<Element>{view.data() + (Scope == Per::row ? row : 0)};
   }
 }
 
@@ -114,70 +199,8 @@ ROWFUSE_HOST_DEVICE Uniform<float> cursor_at(float constant, Index /*row*/, Inde
   return {constant};
 }
 
-/// What the engine holds for one stage: its operands at one of the three steps, and where a sink's
-/// packs go.
-template <class Operands, class Target>
-struct StageCursors {
-  Operands operands;
-  Target* target;
-};
-
-template <class Operands, class Target>
-ROWFUSE_HOST_DEVICE StageCursors<Operands, Target> stage_cursors(const Operands& operands,
-                                                                 Target* target) {
-  return {operands, target};
-}
-
-template <class Stages>
-ROWFUSE_HOST_DEVICE auto cursors_at(const Stages& stages, Index row, Index col) {
-  return map_items(stages, [=](const auto& stage) {
-    const auto operands =
-        map_items(stage.operands(), [=](const auto& view) { return cursor_at(view, row, col); });
-    if constexpr (::cuda::std::decay_t<decltype(stage)>::is_sink) {
-      return stage_cursors(operands, item<0>(stage.outputs()).row(row) + col);
-    } else {
-      return stage_cursors(operands, static_cast<char*>(nullptr));
-    }
-  });
-}
-
-ROWFUSE_DEVICE void keep_address(const void* address) { asm volatile("" ::"l"(address)); }
-
-/// Stops the compiler from moving address arithmetic to its first use, past the wait for the
-/// previous kernel, where it would add to the latency.
-template <class Cursors>
-ROWFUSE_DEVICE void keep_computed(const Cursors& cursors) {
-  for_each_item(cursors, [](const auto& stage) {
-    keep_address(stage.target);
-    for_each_item(stage.operands, [](const auto& cursor) { keep_address(cursor.address()); });
-  });
-}
-
-/// Starts to bring a tile's operands into L2; those that all rows share only if `weights`.
-template <class Cursors, class Tile>
-ROWFUSE_DEVICE void prefetch_operands(const Cursors& cursors, const Tile& tile, bool weights) {
-  for_each_item(cursors, [&](const auto& stage) {
-    for_each_item(stage.operands, [&](const auto& cursor) { cursor.prefetch(tile, weights); });
-  });
-}
-
-template <class Cursors>
-ROWFUSE_HOST_DEVICE auto open_operands(const Cursors& cursors) {
-  return map_items(cursors, [](const auto& stage) {
-    return stage_cursors(
-        map_items(stage.operands, [](const auto& cursor) { return cursor.open(); }), stage.target);
-  });
-}
-
-/// Issues the loads of all stages, `col` columns past the cursors, before any stage runs. That
-/// hides their latency, and lets every operand see memory as it was before the launch.
-template <class Opened, class Tile>
-ROWFUSE_HOST_DEVICE auto fetch_operands(const Opened& opened, const Tile& tile, Index col) {
-  return map_items(opened, [&](const auto& stage) {
-    return stage_cursors(
-        map_items(stage.operands, [&](const auto& cursor) { return cursor.fetch(tile, col); }),
-        stage.target);
-  });
+ROWFUSE_HOST_DEVICE Uniform<None> cursor_at(None /*absent*/, Index /*row*/, Index /*col*/) {
+  return {};
 }
 
 }  // namespace detail

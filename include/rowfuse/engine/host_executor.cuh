@@ -12,10 +12,19 @@ namespace detail {
 template <int Packs, class Stages>
 void execute_on_host(const Stages& stages, Index rows, Index cols, int threads_per_row) {
   HostTeam team(threads_per_row);
-  const RowWidth width(cols);
-  for (Index row = 0; row < rows; ++row) {
-    RereadRow<Tile<Packs, false>, Stages, HostTeam>(stages, team, row, width).run();
+  const auto run_pass = [&](bool measuring) {
+    for (Index row = 0; row < rows; ++row) {
+      RereadRow<Tile<Packs, false>, Stages, HostTeam>(stages, {team, RowWidth(cols), measuring},
+                                                      row)
+          .run();
+    }
+  };
+  if constexpr (measuring_stages<Stages> > 0) {
+    reset_shared_scales(stages, 0, 1);
+    run_pass(true);
   }
+  run_pass(false);
+  zero_padding(stages, 0, 1);
 }
 
 }  // namespace detail

@@ -3,7 +3,7 @@
 
 #include "../core/config.cuh"
 #include "../core/tuple.cuh"
-#include "cursors.cuh"
+#include "stage_cursors.cuh"
 #include "stage_runner.cuh"
 #include "tile.cuh"
 
@@ -13,7 +13,7 @@ namespace detail {
 /// `cursors` stand at the tile's first column.
 template <int... I, class... Stages, class Cursors, class Team, class Tile>
 ROWFUSE_DEVICE void run_in_registers(const TupleItems<IndexList<I...>, Stages...>& stages,
-                                     const Cursors& cursors, Team& team, Index row, RowWidth width,
+                                     const Cursors& cursors, const RowPass<Team>& pass,
                                      const Tile& tile, typename Tile::Values& values) {
   const auto fetched = fetch_operands(open_operands(cursors), tile, 0);
   const auto accumulate = [&](int /*thread*/, const auto& statistic, const auto& map) {
@@ -21,8 +21,8 @@ ROWFUSE_DEVICE void run_in_registers(const TupleItems<IndexList<I...>, Stages...
   };
   const auto adjust = [&](Line line) { adjust_values(values, line); };
   (apply_stage<true>(item<I>(stages),
-                     reduce_stage(item<I>(stages), team, row, width, accumulate, adjust),
-                     item<I>(fetched), tile, 0, values),
+                     reduce_stage(item<I>(stages), item<I>(fetched), pass, accumulate, adjust),
+                     item<I>(fetched), pass, tile, values),
    ...);
 }
 

@@ -5,7 +5,7 @@
 
 #include "../core/config.cuh"
 #include "../core/tuple.cuh"
-#include "cursors.cuh"
+#include "stage_cursors.cuh"
 #include "stage_runner.cuh"
 #include "tile.cuh"
 
@@ -24,68 +24,69 @@ struct Reduced {
 template <class Tile, class Stages, class Team>
 class RereadRow {
  public:
-  ROWFUSE_HOST_DEVICE RereadRow(const Stages& stages, Team& team, Index row, RowWidth width)
+  ROWFUSE_HOST_DEVICE RereadRow(const Stages& stages, const RowPass<Team>& pass, Index row)
       : stages_(stages),
-        opened_(open_operands(cursors_at(stages, row, 0))),
-        team_(team),
-        row_(row),
-        width_(width) {}
+        opened_(open_operands(cursors_at(stages, {row, 0, pass.width.cols}))),
+        pass_(pass) {}
 
   /// `states` are those of the stages that have reduced so far.
   template <class... States>
   ROWFUSE_HOST_DEVICE void run(const States&... states) {
     constexpr int done = sizeof...(States);
     const auto known = tuple_of(states...);
-    if constexpr (done == Stages::size) {
-      team_.each_thread([&](int thread) {
-        sweep<true>(thread, known, [](const Tile&, const typename Tile::Values&) {});
-      });
+    if constexpr (done == Stages::size && Team::on_host) {
+      // The order no longer matters, so one thread takes runs that hold whole groups.
+      Team alone(1);
+      sweep<true, detail::Tile<max_group_cols / pack_size, false>>(
+          {alone, pass_.width, pass_.measuring}, 0, known, [](const auto&, const auto&) {});
+    } else if constexpr (done == Stages::size) {
+      sweep<true, Tile>(pass_, pass_.team.thread(), known, [](const auto&, const auto&) {});
     } else {
       const auto accumulate = [&](int thread, const auto& statistic, const auto& map) {
         auto state = statistic.identity();
-        sweep<false>(thread, known, [&](const Tile& tile, const typename Tile::Values& values) {
-          state = statistic(state, tile.accumulate(values, statistic, map));
-        });
+        sweep<false, Tile>(pass_, thread, known,
+                           [&](const Tile& tile, const typename Tile::Values& values) {
+                             state = statistic(state, tile.accumulate(values, statistic, map));
+                           });
         return state;
       };
       Line adjustment;
-      const auto state = reduce_stage(item<done>(stages_), team_, row_, width_, accumulate,
+      const auto state = reduce_stage(item<done>(stages_), item<done>(opened_), pass_, accumulate,
                                       [&](Line line) { adjustment = line; });
       run(states..., Reduced<decltype(state)>{state, adjustment});
     }
   }
 
  private:
-  template <bool Write, class S, class State, class Fetched>
+  template <bool Write, class S, class State, class Fetched, class Run>
   ROWFUSE_HOST_DEVICE static void replay(const S& stage, const Reduced<State>& reduced,
-                                         const Fetched& fetched, const Tile& tile, Index col,
-                                         typename Tile::Values& values) {
+                                         const Fetched& fetched, const RowPass<Team>& pass,
+                                         const Run& tile, typename Run::Values& values) {
     if constexpr (S::reduces && !S::is_sink) adjust_values(values, reduced.adjustment);
-    apply_stage<Write>(stage, reduced.state, fetched, tile, col, values);
+    apply_stage<Write>(stage, reduced.state, fetched, pass, tile, values);
   }
 
   /// Runs the stages that have a state over each of a thread's tiles, then calls `finish`.
-  template <bool Write, int... I, class... States, class Finish>
-  ROWFUSE_HOST_DEVICE void sweep(int thread, const TupleItems<IndexList<I...>, States...>& states,
+  template <bool Write, class Run, int... I, class... States, class Finish>
+  ROWFUSE_HOST_DEVICE void sweep(const RowPass<Team>& pass, int thread,
+                                 const TupleItems<IndexList<I...>, States...>& states,
                                  Finish finish) const {
-    const int step = Tile::capacity(team_.size());
+    const int step = Run::capacity(pass.team.size());
     ROWFUSE_NO_UNROLL
-    for (Index first = 0; first < width_.cols; first += step) {
-      const Index left = width_.cols - first;
-      const Tile tile(left < step ? static_cast<int>(left) : step, thread, team_.lanes());
+    for (Index first = 0; first < pass.width.cols; first += step) {
+      const Index left = pass.width.cols - first;
+      const Run tile(left < step ? static_cast<int>(left) : step, thread, pass.team.lanes());
       const Index col = first + tile.first_col();
       const auto fetched = fetch_operands(tuple_of(item<I>(opened_)...), tile, col);
-      typename Tile::Values values{};
-      (replay<Write>(item<I>(stages_), item<I>(states), item<I>(fetched), tile, col, values), ...);
+      typename Run::Values values{};
+      (replay<Write>(item<I>(stages_), item<I>(states), item<I>(fetched), pass, tile, values), ...);
       finish(tile, values);
     }
   }
 
   const Stages& stages_;
-  decltype(open_operands(cursors_at(::cuda::std::declval<const Stages&>(), 0, 0))) opened_;
-  Team& team_;
-  Index row_;
-  RowWidth width_;
+  decltype(open_operands(cursors_at(::cuda::std::declval<const Stages&>(), {}))) opened_;
+  RowPass<Team> pass_;
 };
 
 }  // namespace detail

@@ -8,6 +8,9 @@
 #include "../numeric/exact.cuh"
 #include "../numeric/line.cuh"
 #include "../numeric/statistics.cuh"
+#include "group_runner.cuh"
+#include "shared_scales.cuh"
+#include "tile.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
@@ -21,17 +24,27 @@ struct RowWidth {
       : cols(count), as_float(static_cast<float>(count)), inverse(exact::reciprocal(as_float)) {}
 };
 
-struct Unchanged {
-  ROWFUSE_HOST_DEVICE float operator()(float value) const { return value; }
+/// Who runs the stages over a row, and in which pass.
+template <class Team>
+struct RowPass {
+  Team& team;
+  RowWidth width;
+  /// Sinks write nothing, but raise the scales that rows share.
+  bool measuring;
 };
 
 /// A row as a reducing stage sees it. `accumulate(thread, statistic, map)` gives a thread's state.
 template <class Team, class Accumulate, class Adjust>
 class RowHandle {
  public:
-  ROWFUSE_HOST_DEVICE RowHandle(Team& team, Index index, RowWidth width, Accumulate accumulate,
-                                Adjust adjust)
-      : team_(team), index_(index), width_(width), accumulate_(accumulate), adjust_(adjust) {}
+  ROWFUSE_HOST_DEVICE RowHandle(Team& team, Index index, bool writes, RowWidth width,
+                                Accumulate accumulate, Adjust adjust)
+      : team_(team),
+        index_(index),
+        writes_(writes),
+        width_(width),
+        accumulate_(accumulate),
+        adjust_(adjust) {}
 
   [[nodiscard]] ROWFUSE_HOST_DEVICE Index index() const { return index_; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE Index cols() const { return width_.cols; }
@@ -52,24 +65,27 @@ class RowHandle {
   /// has read the operands that it may overwrite.
   template <class T>
   ROWFUSE_HOST_DEVICE void store(const PerRow<T>& output, T value) const {
-    if (team_.leads()) output.data()[index_] = value;
+    if (writes_ && team_.leads()) output.data()[index_] = value;
   }
 
  private:
   Team& team_;
   Index index_;
+  bool writes_;
   RowWidth width_;
   Accumulate accumulate_;
   Adjust adjust_;
 };
 
-template <class S, class Team, class Accumulate, class Adjust>
-ROWFUSE_HOST_DEVICE auto reduce_stage([[maybe_unused]] const S& stage, [[maybe_unused]] Team& team,
-                                      [[maybe_unused]] Index row, [[maybe_unused]] RowWidth width,
+template <class S, class Opened, class Team, class Accumulate, class Adjust>
+ROWFUSE_HOST_DEVICE auto reduce_stage([[maybe_unused]] const S& stage,
+                                      [[maybe_unused]] const Opened& opened,
+                                      [[maybe_unused]] const RowPass<Team>& pass,
                                       [[maybe_unused]] Accumulate accumulate,
                                       [[maybe_unused]] Adjust adjust) {
   if constexpr (S::reduces) {
-    RowHandle<Team, Accumulate, Adjust> handle(team, row, width, accumulate, adjust);
+    RowHandle<Team, Accumulate, Adjust> handle(
+        pass.team, opened.row, opened.present && !pass.measuring, pass.width, accumulate, adjust);
     return stage.reduce(handle);
   } else {
     return NoState{};
@@ -85,20 +101,54 @@ ROWFUSE_HOST_DEVICE void adjust_values(float8 (&values)[Packs], Line line) {
   }
 }
 
-/// Maps or writes a tile that lies `col` columns past the cursors. Sinks run only if `Write`.
-template <bool Write, class S, class State, class Fetched, class Tile>
-ROWFUSE_HOST_DEVICE void apply_stage(const S& stage, const State& state, const Fetched& fetched,
-                                     const Tile& tile, [[maybe_unused]] Index col,
-                                     typename Tile::Values& values) {
-  ROWFUSE_UNROLL
-  for (int p = 0; p < Tile::packs; ++p) {
-    [[maybe_unused]] const auto result = [&](const auto&... operands) {
-      return stage.map(state, values[p], operands.pack(tile, p)...);
+/// What a stage makes of pack `p`.
+template <class S, class State, class Fetched, class Tile>
+ROWFUSE_HOST_DEVICE auto map_pack(const S& stage, const State& state, const Fetched& fetched,
+                                  const Tile& tile, int p, const float8& values) {
+  return with_items(fetched.operands, [&](const auto&... operands) {
+    return stage.map(state, values, operands.pack(tile, p)...);
+  });
+}
+
+template <class S, class State, class Fetched, class Team, class Tile>
+ROWFUSE_HOST_DEVICE void run_sink(const S& stage, [[maybe_unused]] const State& state,
+                                  const Fetched& fetched, [[maybe_unused]] Team& team,
+                                  const Tile& tile, const typename Tile::Values& values) {
+  const auto write = [&](int p, const auto& with_state, const auto& with_operands) {
+    tile.store(fetched.target, p, map_pack(stage, with_state, with_operands, tile, p, values[p]));
+  };
+  if constexpr (S::group_cols > 0) {
+    const auto fit = [&](const Group& group, const auto& statistic) {
+      return stage.fit_group(group, statistic, item<0>(fetched.operands).pack(tile, 0));
     };
-    if constexpr (!S::is_sink) {
-      values[p] = with_items(fetched.operands, result);
-    } else if constexpr (Write) {
-      tile.store(fetched.target + col, p, with_items(fetched.operands, result));
+    for_each_group<S::group_cols>(team, tile, fetched, values, stage.statistic(), fit,
+                                  [&](int p, const auto& fitted) { write(p, fitted, fetched); });
+  } else if constexpr (S::measures && Team::holds_square) {
+    const auto with_scale = measure_square(stage, fetched, team, tile, values);
+    ROWFUSE_UNROLL
+    for (int p = 0; p < Tile::packs; ++p) write(p, state, with_scale);
+  } else {
+    ROWFUSE_UNROLL
+    for (int p = 0; p < Tile::packs; ++p) write(p, state, fetched);
+  }
+}
+
+/// Maps or writes a fetched tile. Sinks run only if `Write`.
+template <bool Write, class S, class State, class Fetched, class Team, class Tile>
+ROWFUSE_HOST_DEVICE void apply_stage(const S& stage, const State& state, const Fetched& fetched,
+                                     [[maybe_unused]] const RowPass<Team>& pass, const Tile& tile,
+                                     typename Tile::Values& values) {
+  if constexpr (!S::is_sink) {
+    ROWFUSE_UNROLL
+    for (int p = 0; p < Tile::packs; ++p) {
+      values[p] = map_pack(stage, state, fetched, tile, p, values[p]);
+    }
+  } else if constexpr (Write) {
+    const Tile own = tile.only_if(fetched.present);
+    if (!pass.measuring) {
+      run_sink(stage, state, fetched, pass.team, own, values);
+    } else if constexpr (S::measures && !Team::holds_square) {
+      measure_tile(stage, fetched, pass.team, own, values);
     }
   }
 }

@@ -11,6 +11,10 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
+struct Unchanged {
+  ROWFUSE_HOST_DEVICE float operator()(float value) const { return value; }
+};
+
 /// Each warp takes a contiguous run of the row and deals its packs to its lanes in turn, so that
 /// every access is coalesced. `Aligned` promises that each pack is whole or absent, and that every
 /// buffer is aligned for vector access.
@@ -18,6 +22,7 @@ template <int Packs, bool Aligned>
 class Tile {
  public:
   static constexpr int packs = Packs;
+  static constexpr bool aligned = Aligned;
   using Values = float8[Packs];
 
   /// The columns that a team holds at once.
@@ -35,9 +40,18 @@ class Tile {
   [[nodiscard]] ROWFUSE_HOST_DEVICE int first_col() const { return first_col_; }
   /// The columns from the thread's first value to pack `p`.
   [[nodiscard]] ROWFUSE_HOST_DEVICE int offset(int p) const { return p * pack_step_; }
+  /// The columns from the start of pack `p` to the row's end.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE int left(int p) const { return left_ - offset(p); }
   /// Whether value `i` of pack `p` is in the row and not padding.
   [[nodiscard]] ROWFUSE_HOST_DEVICE bool holds(int p, int i = 0) const {
-    return left_ - offset(p) > (Aligned ? 0 : i);
+    return left(p) > (Aligned ? 0 : i);
+  }
+
+  /// The same tile, or one that is all padding.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Tile only_if(bool present) const {
+    Tile tile = *this;
+    if (!present) tile.left_ = -capacity(warp_size);
+    return tile;
   }
 
   /// `first` points at the thread's first value. Padding reads as zero bits.
@@ -45,10 +59,10 @@ class Tile {
   ROWFUSE_HOST_DEVICE RawPack<T, pack_size> load(const T* first, int p) const {
     if constexpr (Aligned) {
       RawPack<T, pack_size> raw{};
-      if (holds(p)) raw = load_raw<pack_size>(first + offset(p));
+      if (holds(p)) raw = load_raw<pack_size>(step_by(first, offset(p)));
       return raw;
     } else {
-      return load_raw<pack_size>(first + offset(p), left_ - offset(p));
+      return load_raw<pack_size>(step_by(first, offset(p)), left(p));
     }
   }
 
@@ -57,34 +71,42 @@ class Tile {
   ROWFUSE_HOST_DEVICE void store(T* first, int p, const Pack<T, pack_size>& pack) const {
     // The threads' first values lie whole packs apart, so all take the same branch.
     if (!Aligned && (left_ % pack_size != 0 || !is_pack_aligned<pack_size>(first))) {
-      rowfuse::store_pack(first + offset(p), pack, left_ - offset(p));
+      rowfuse::store_pack(step_by(first, offset(p)), pack, left(p));
       return;
     }
 #ifdef __CUDA_ARCH__
     if constexpr (sizeof pack == 2 * sizeof(uint4)) {
-      store_coalesced(first + offset(p), pack, left_ - offset(p), pack_step_ / pack_size);
+      store_coalesced(step_by(first, offset(p)), pack, left(p), pack_step_ / pack_size);
       return;
     }
 #endif
-    if (holds(p)) rowfuse::store_pack(first + offset(p), pack);
+    if (holds(p)) rowfuse::store_pack(step_by(first, offset(p)), pack);
   }
 
   /// The statistic of `map(value)` over the tile, without the padding.
-  template <class Statistic, class Map>
+  template <class Statistic, class Map = Unchanged>
   ROWFUSE_HOST_DEVICE auto accumulate(const Values& values, const Statistic& statistic,
-                                      const Map& map) const {
+                                      const Map& map = {}) const {
     auto total = statistic.identity();
     ROWFUSE_UNROLL
     for (int p = 0; p < Packs; ++p) {
       // Each pack starts afresh: the chains are independent, and rounding errors stay small.
-      auto state = statistic.identity();
-      ROWFUSE_UNROLL
-      for (int i = 0; i < pack_size; ++i) {
-        if (Aligned || holds(p, i)) state = statistic.accumulate(state, map(values[p][i]));
-      }
+      const auto state = accumulate_pack(values, p, statistic, map);
       if (holds(p)) total = p == 0 ? state : statistic(total, state);
     }
     return total;
+  }
+
+  /// The same over one pack. It means nothing unless `holds(p)`.
+  template <class Statistic, class Map = Unchanged>
+  ROWFUSE_HOST_DEVICE auto accumulate_pack(const Values& values, int p, const Statistic& statistic,
+                                           const Map& map = {}) const {
+    auto state = statistic.identity();
+    ROWFUSE_UNROLL
+    for (int i = 0; i < pack_size; ++i) {
+      if (Aligned || holds(p, i)) state = statistic.accumulate(state, map(values[p][i]));
+    }
+    return state;
   }
 
  private:

@@ -4,11 +4,13 @@
 #include <ATen/core/Tensor.h>
 #include <c10/cuda/CUDAGuard.h>
 #include <c10/cuda/CUDAStream.h>
+#include <c10/util/accumulate.h>
 
 #include <string>
 #include <type_traits>
 
 #include "../core/config.cuh"
+#include "../core/scale_layout.cuh"
 #include "../core/status.cuh"
 #include "../core/views.cuh"
 #include "../device/options.cuh"
@@ -18,14 +20,14 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace pytorch {
 
-/// PyTorch's dtype for an element type of rowfuse's.
+/// PyTorch's dtype for an element type of rowfuse's. Packed types that it lacks are bytes.
 template <class T>
 constexpr at::ScalarType scalar_type_of() {
   // In the order of DType.
   constexpr at::ScalarType types[] = {
       at::kFloat,       at::kDouble, at::kHalf, at::kBFloat16, at::kFloat8_e4m3fn,
       at::kFloat8_e5m2, at::kChar,   at::kByte, at::kShort,    at::kUInt16,
-      at::kInt,         at::kUInt32, at::kLong, at::kUInt64};
+      at::kInt,         at::kUInt32, at::kLong, at::kUInt64, at::kFloat8_e8m0fnu, at::kByte, at::kByte, at::kFloat4_e2m1fn_x2, at::kByte, at::kByte};
   return types[static_cast<int>(dtype_of<T>)];
 }
 
@@ -39,6 +41,7 @@ inline void check(const Status& status) {
 /// `body` returns nothing, or a Status, which is checked.
 template <class... Ts, class Body>
 void dispatch(at::ScalarType dtype, const char* name, Body&& body) {
+  static_assert(!(detail::is_packed<Ts> || ...), "rowfuse: a dtype cannot tell packed types apart");
   DType found{};
   const bool listed = ((dtype == scalar_type_of<Ts>() && (found = dtype_of<Ts>, true)) || ...);
   if (!listed) {
@@ -90,20 +93,45 @@ class Call {
     return sizes_.slice(0, sizes_.size() - column_axes_);
   }
 
-  /// A tensor of the input's shape. It may be a strided slice.
+  /// The shape of a tensor that holds the input as `T`. A packed type has one axis of bytes in place
+  /// of the normalized ones.
+  template <class T>
+  [[nodiscard]] at::DimVector shape_as() const {
+    if (!detail::is_packed<T>) return at::DimVector(sizes_);
+    at::DimVector shape(row_shape());
+    shape.push_back(matrix_bytes<T>(1, cols()));
+    return shape;
+  }
+
+  [[nodiscard]] Index rows() const { return c10::multiply_integers(row_shape()); }
+  [[nodiscard]] Index cols() const { return c10::multiply_integers(column_shape()); }
+
+  /// A tensor of `shape_as<T>()`. It may be a strided slice.
   template <class T>
   [[nodiscard]] Matrix<T> matrix(const at::Tensor& tensor, const char* name) const {
     detail::Folded folded;
-    const char* const problem = fold(tensor, column_axes_, folded);
+    const char* const problem = fold(tensor, detail::is_packed<T> ? 1 : column_axes_, folded);
     TORCH_CHECK_VALUE(problem == nullptr, "rowfuse: ", name, ": ", problem);
-    require_shape(tensor, name, sizes_);
-    return folded.over(data<T>(tensor, name));
+    if constexpr (detail::is_packed<T>) {
+      require_shape(tensor, name, shape_as<T>());
+      const Matrix<T> bytes = folded.over(data<T>(tensor, name));
+      const auto in_elements = [&](Axis axis) {
+        constexpr int bits = detail::storage_bits<T>;
+        TORCH_CHECK_VALUE(axis.count < 2 || axis.stride * 8 % bits == 0, "rowfuse: ", name,
+                          ": its rows must be a multiple of 3 bytes apart");
+        return Axis{axis.count, axis.count < 2 ? bytes.cols() * 8 / bits : axis.stride * 8 / bits};
+      };
+      return {bytes.data(), in_elements(bytes.outer()), in_elements(bytes.inner()), cols()};
+    } else {
+      require_shape(tensor, name, sizes_);
+      return folded.over(data<T>(tensor, name));
+    }
   }
 
   /// A contiguous tensor of the shape of the normalized axes.
   template <class T>
   [[nodiscard]] PerColumn<T> per_column(const at::Tensor& tensor, const char* name) const {
-    require_shape(tensor, name, sizes_.slice(sizes_.size() - column_axes_));
+    require_shape(tensor, name, column_shape());
     return {contiguous_data<T>(tensor, name), tensor.numel()};
   }
 
@@ -111,6 +139,13 @@ class Call {
   template <class T>
   [[nodiscard]] PerRow<T> per_row(const at::Tensor& tensor, const char* name) const {
     return {contiguous_data<T>(tensor, name), tensor.numel()};
+  }
+
+  /// A contiguous tensor with an element for each group or block, in any shape.
+  template <class T>
+  [[nodiscard]] PerGroup<T> per_group(const at::Tensor& tensor, const char* name,
+                                      ScaleLayout layout = ScaleLayout::row_major) const {
+    return {contiguous_data<T>(tensor, name), tensor.numel(), layout};
   }
 
   /// A tensor of one element.
@@ -122,6 +157,10 @@ class Call {
   }
 
  private:
+  [[nodiscard]] at::IntArrayRef column_shape() const {
+    return sizes_.slice(sizes_.size() - column_axes_);
+  }
+
   static at::Device device_of(const at::Tensor& input) {
     TORCH_CHECK_VALUE(input.is_cuda(), "rowfuse: the input is on ", input.device(),
                       ", not on a GPU");

@@ -1,6 +1,6 @@
 // Correctly rounded division of many values by one scale, in four instructions where a division
-// takes about ten and a branch. Quotients below 2^-30, which every code format rounds to zero, keep
-// only their sign and rough size.
+// takes about ten and a branch. Quotients below 2^-40, which every code format and rounding takes
+// to zero, keep only their sign and rough size.
 #pragma once
 
 #include "../core/config.cuh"
@@ -45,7 +45,7 @@ class StaticDivisor {
   ROWFUSE_HOST_DEVICE explicit StaticDivisor(float scale) {
     const float size = exact::magnitude(scale);
     const float lift = size > 0x1p60F ? 0x1p-80F : lift_for(size);
-    lift_ = exact::from_bits(exact::to_bits(lift) | (exact::to_bits(scale) & 0x80000000U));
+    lift_ = exact::with_sign(lift, scale);
     divisor_ = exact::mul(size, lift);
     const bool zero_or_infinite = divisor_ == 0.0F || divisor_ > 0x1p100F;
     reciprocal_ = zero_or_infinite ? exact::from_bits(0x7F800000U - exact::to_bits(divisor_))

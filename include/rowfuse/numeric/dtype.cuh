@@ -14,7 +14,28 @@ ROWFUSE_NAMESPACE_BEGIN
 
 /// The values are stable: new types are added at the end.
 // NOLINTNEXTLINE(performance-enum-size): a tag cast from any int must stay unknown, not wrap.
-enum class DType : int { f32, f64, f16, bf16, e4m3, e5m2, i8, u8, i16, u16, i32, u32, i64, u64 };
+enum class DType : int {
+  f32,
+  f64,
+  f16,
+  bf16,
+  e4m3,
+  e5m2,
+  i8,
+  u8,
+  i16,
+  u16,
+  i32,
+  u32,
+  i64,
+  u64,
+  e8m0,
+  e2m3,
+  e3m2,
+  e2m1,
+  i4,
+  u4
+};
 
 /// Carries a type into a generic lambda.
 template <class T>
@@ -30,9 +51,11 @@ struct TypeList {};
 // Both lists follow the order of DType.
 using DTypes = TypeList<float, double, __half, __nv_bfloat16, __nv_fp8_e4m3, __nv_fp8_e5m2,
                         std::int8_t, std::uint8_t, std::int16_t, std::uint16_t, std::int32_t,
-                        std::uint32_t, std::int64_t, std::uint64_t>;
-inline constexpr const char* dtype_names[] = {"f32", "f64", "f16", "bf16", "e4m3", "e5m2", "i8",
-                                              "u8",  "i16", "u16", "i32",  "u32",  "i64",  "u64"};
+                        std::uint32_t, std::int64_t, std::uint64_t, __nv_fp8_e8m0, __nv_fp6_e2m3,
+                        __nv_fp6_e3m2, __nv_fp4_e2m1, int4b, uint4b>;
+inline constexpr const char* dtype_names[] = {"f32",  "f64",  "f16",  "bf16", "e4m3", "e5m2", "i8",
+                                              "u8",   "i16",  "u16",  "i32",  "u32",  "i64",  "u64",
+                                              "e8m0", "e2m3", "e3m2", "e2m1", "i4",   "u4"};
 
 template <class T, class... Ts>
 constexpr DType find_dtype(TypeList<Ts...> /*types*/) {

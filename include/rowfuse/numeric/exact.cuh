@@ -55,6 +55,20 @@ ROWFUSE_HOST_DEVICE float fma(float a, float b, float c) {
 #endif
 }
 
+/// a * b + c, rounded toward zero. Nothing is negative, and a * b is exact.
+ROWFUSE_HOST_DEVICE float fma_toward_zero(float a, float b, float c) {
+#ifdef __CUDA_ARCH__
+  float result;
+  asm("fma.rz.f32 %0, %1, %2, %3;" : "=f"(result) : "f"(a), "f"(b), "f"(c));
+  return result;
+#else
+  const float product = mul(a, b);
+  const float sum = product + c;
+  const bool rounded_up = product > c ? sum - product > c : sum - c > product;
+  return from_bits(to_bits(sum) - (rounded_up ? 1U : 0U));
+#endif
+}
+
 ROWFUSE_HOST_DEVICE float divide(float a, float b) {
 #ifdef __CUDA_ARCH__
   float quotient;
@@ -117,6 +131,33 @@ ROWFUSE_HOST_DEVICE float maximum(float a, float b) {
 #endif
 }
 
+/// The smaller value, or `limit` if `a` is NaN.
+ROWFUSE_HOST_DEVICE float at_most(float a, float limit) {
+#ifdef __CUDA_ARCH__
+  float smaller;
+  asm("min.f32 %0, %1, %2;" : "=f"(smaller) : "f"(a), "f"(limit));
+  return smaller;
+#else
+  return a < limit ? a : limit;
+#endif
+}
+
+/// `size`, which is not negative, with the sign of `sign`.
+ROWFUSE_HOST_DEVICE float with_sign(float size, float sign) {
+  return from_bits(to_bits(size) | (to_bits(sign) & 0x80000000U));
+}
+
+/// `a` within [-limit, limit]; NaN stays NaN.
+ROWFUSE_HOST_DEVICE float saturate(float a, float limit) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 860
+  float result;
+  asm("min.NaN.xorsign.abs.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(limit));
+  return result;
+#else
+  return a > limit || a < -limit ? with_sign(limit, a) : a;
+#endif
+}
+
 ROWFUSE_HOST_DEVICE float magnitude(float a) {
 #ifdef __CUDA_ARCH__
   float result;
@@ -126,6 +167,8 @@ ROWFUSE_HOST_DEVICE float magnitude(float a) {
   return ::fabsf(a);
 #endif
 }
+
+ROWFUSE_HOST_DEVICE bool is_finite(float a) { return magnitude(a) <= 0x1.FFFFFEp127F; }
 
 ROWFUSE_HOST_DEVICE double to_double(float a) {
 #ifdef __CUDA_ARCH__

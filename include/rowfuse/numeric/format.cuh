@@ -9,7 +9,9 @@
 #include <cuda/std/type_traits>
 
 #include "../core/config.cuh"
+#include "../core/element.cuh"
 #include "exact.cuh"
+#include "minifloat.cuh"
 #include "pack.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
@@ -25,6 +27,10 @@ ROWFUSE_NAMESPACE_BEGIN
 ///
 ///   static Pack<float, 2> to_floats(Pack<T, 2>);
 ///   static Pack<T, 2> from_floats(Pack<float, 2>);
+///
+/// Other roundings need the spacing of a floating-point type's values:
+///
+///   static constexpr int mantissa_bits, min_exponent;      // of the smallest normal value
 template <class T, class Enable = void>
 struct Format {};
 
@@ -57,6 +63,11 @@ template <class T>
 inline constexpr bool is_integer = ::cuda::std::is_integral_v<T> && sizeof(T) <= 8 &&
                                    !::cuda::std::is_same_v<::cuda::std::remove_cv_t<T>, bool>;
 
+/// The C++ integers and the 4-bit ones.
+template <class T>
+inline constexpr bool holds_integers =
+    is_integer<T> || ::cuda::std::is_same_v<T, int4b> || ::cuda::std::is_same_v<T, uint4b>;
+
 /// To nearest even, clamped to the integer's range; NaN gives 0.
 template <class Integer, class Real>
 ROWFUSE_HOST_DEVICE Integer round_to_integer(Real value) {
@@ -67,10 +78,19 @@ ROWFUSE_HOST_DEVICE Integer round_to_integer(Real value) {
   return value == value ? static_cast<Integer>(::rint(value)) : Integer{0};
 }
 
-template <class T, __nv_fp8_interpretation_t Encoding>
-struct Fp8Format {
-  static constexpr int bits = 8;
+/// The same for a range well within `int`, without a branch on the GPU.
+template <int Lowest, int Highest>
+ROWFUSE_HOST_DEVICE int round_to_range(float value) {
+#ifdef __CUDA_ARCH__
+  const int nearest = __float2int_rn(value);
+#else
+  const int nearest = round_to_integer<int>(value);
+#endif
+  return nearest < Lowest ? Lowest : nearest > Highest ? Highest : nearest;
+}
 
+template <class T, class Codec, __nv_fp8_interpretation_t Encoding>
+struct Fp8Format : Codec {
   ROWFUSE_HOST_DEVICE static float to_float(T value) { return to_floats({value, value})[0]; }
   ROWFUSE_HOST_DEVICE static T from_float(float value) { return from_floats({value, value})[0]; }
   ROWFUSE_HOST_DEVICE static Pack<float, 2> to_floats(Pack<T, 2> pair) {
@@ -78,8 +98,45 @@ struct Fp8Format {
     return bits_as<Pack<float, 2>>(__half22float2(halves));
   }
   ROWFUSE_HOST_DEVICE static Pack<T, 2> from_floats(Pack<float, 2> pair) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
     return bits_as<Pack<T, 2>>(
         __nv_cvt_float2_to_fp8x2({pair[0], pair[1]}, __NV_SATFINITE, Encoding));
+#else
+    return bits_as<Pack<T, 2>>(static_cast<unsigned short>(Codec::template to_codes<2>(&pair[0])));
+#endif
+  }
+};
+
+/// A packed type has `to_codes<N>(values)`: the bit stream of up to 32 bits' worth of values.
+template <class T, class Codec>
+struct PackedFormat : Codec {
+  ROWFUSE_HOST_DEVICE static float to_float(T value) {
+    return Codec::from_code(bits_as<unsigned char>(value));
+  }
+  ROWFUSE_HOST_DEVICE static T from_float(float value) {
+    return bits_as<T>(static_cast<unsigned char>(Codec::template to_codes<1>(&value)));
+  }
+};
+
+template <int Lowest>
+struct Int4Codec {
+  static constexpr int bits = 4;
+  static constexpr int max = Lowest + 15;
+  static constexpr int lowest = Lowest;
+
+  ROWFUSE_HOST_DEVICE static float from_code(unsigned code) {
+    // 2^23 plus a small integer has that integer in its low bits.
+    return exact::add(exact::from_bits(0x4B000000U | ((code + unsigned{-Lowest}) & 15U)),
+                      Lowest - 0x1p23F);
+  }
+  template <int N>
+  ROWFUSE_HOST_DEVICE static unsigned to_codes(const float* values) {
+    unsigned codes = 0;
+    ROWFUSE_UNROLL
+    for (int i = 0; i < N; ++i) {
+      codes |= (static_cast<unsigned>(round_to_range<lowest, max>(values[i])) & 15U) << (4 * i);
+    }
+    return codes;
   }
 };
 
@@ -90,6 +147,8 @@ struct Format<float> {
   static constexpr int bits = 32;
   static constexpr float max = 0x1.FFFFFEp127F;
   static constexpr float lowest = -max;
+  static constexpr int mantissa_bits = 23;
+  static constexpr int min_exponent = -126;
 
   ROWFUSE_HOST_DEVICE static float to_float(float value) { return value; }
   ROWFUSE_HOST_DEVICE static float from_float(float value) { return value; }
@@ -110,6 +169,8 @@ struct Format<__half> {
   static constexpr int bits = 16;
   static constexpr float max = 65504.0F;
   static constexpr float lowest = -max;
+  static constexpr int mantissa_bits = 10;
+  static constexpr int min_exponent = -14;
 
   ROWFUSE_HOST_DEVICE static float to_float(__half value) { return __half2float(value); }
   ROWFUSE_HOST_DEVICE static __half from_float(float value) { return __float2half_rn(value); }
@@ -126,6 +187,8 @@ struct Format<__nv_bfloat16> {
   static constexpr int bits = 16;
   static constexpr float max = 0x1.FEp127F;
   static constexpr float lowest = -max;
+  static constexpr int mantissa_bits = 7;
+  static constexpr int min_exponent = -126;
 
   ROWFUSE_HOST_DEVICE static float to_float(__nv_bfloat16 value) { return __bfloat162float(value); }
   ROWFUSE_HOST_DEVICE static __nv_bfloat16 from_float(float value) {
@@ -142,15 +205,41 @@ struct Format<__nv_bfloat16> {
 };
 
 template <>
-struct Format<__nv_fp8_e4m3> : detail::Fp8Format<__nv_fp8_e4m3, __NV_E4M3> {
-  static constexpr float max = 448.0F;
-  static constexpr float lowest = -max;
-};
-
+struct Format<__nv_fp8_e4m3>
+    : detail::Fp8Format<__nv_fp8_e4m3, detail::Minifloat<4, 3, 0x7E>, __NV_E4M3> {};
 template <>
-struct Format<__nv_fp8_e5m2> : detail::Fp8Format<__nv_fp8_e5m2, __NV_E5M2> {
-  static constexpr float max = 57344.0F;
-  static constexpr float lowest = -max;
+struct Format<__nv_fp8_e5m2>
+    : detail::Fp8Format<__nv_fp8_e5m2, detail::Minifloat<5, 2, 0x7B>, __NV_E5M2> {};
+template <>
+struct Format<__nv_fp6_e2m3> : detail::PackedFormat<__nv_fp6_e2m3, detail::Minifloat<2, 3>> {};
+template <>
+struct Format<__nv_fp6_e3m2> : detail::PackedFormat<__nv_fp6_e3m2, detail::Minifloat<3, 2>> {};
+template <>
+struct Format<__nv_fp4_e2m1> : detail::PackedFormat<__nv_fp4_e2m1, detail::Minifloat<2, 1>> {};
+template <>
+struct Format<int4b> : detail::PackedFormat<int4b, detail::Int4Codec<-8>> {};
+template <>
+struct Format<uint4b> : detail::PackedFormat<uint4b, detail::Int4Codec<0>> {};
+
+/// Byte b is 2^(b - 127), and 255 is NaN. A cast drops the sign, saturates, and takes ties up.
+template <>
+struct Format<__nv_fp8_e8m0> {
+  static constexpr int bits = 8;
+  static constexpr float max = 0x1p127F;
+  static constexpr float lowest = 0x1p-127F;
+  static constexpr int mantissa_bits = 0;
+  static constexpr int min_exponent = -127;
+
+  ROWFUSE_HOST_DEVICE static float to_float(__nv_fp8_e8m0 value) {
+    const unsigned byte = value.__x;
+    return exact::from_bits((byte << 23U) | (byte == 0 || byte == 255 ? 0x400000U : 0U));
+  }
+  ROWFUSE_HOST_DEVICE static __nv_fp8_e8m0 from_float(float value) {
+    const unsigned size = exact::to_bits(exact::at_most(exact::magnitude(value), max));
+    const unsigned nearest = size < 0x600000U ? 0 : (size + 0x400000U) >> 23U;
+    return detail::bits_as<__nv_fp8_e8m0>(
+        static_cast<unsigned char>(value == value ? nearest : 255));
+  }
 };
 
 template <class T>
@@ -161,7 +250,11 @@ struct Format<T, ::cuda::std::enable_if_t<detail::is_integer<T>>> {
 
   ROWFUSE_HOST_DEVICE static float to_float(T value) { return static_cast<float>(value); }
   ROWFUSE_HOST_DEVICE static T from_float(float value) {
-    return detail::round_to_integer<T>(value);
+    if constexpr (sizeof(T) <= 2) {
+      return static_cast<T>(detail::round_to_range<lowest, max>(value));
+    } else {
+      return detail::round_to_integer<T>(value);
+    }
   }
 };
 

@@ -1,4 +1,4 @@
-// A linear map of floats.
+// Linear maps of floats.
 #pragma once
 
 #include "../core/config.cuh"
@@ -6,6 +6,11 @@
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
+
+struct Factor {
+  float factor;
+  ROWFUSE_HOST_DEVICE float operator()(float value) const { return exact::mul(value, factor); }
+};
 
 /// By default it changes no value, not even -0.
 struct Line {

@@ -35,14 +35,26 @@ ROWFUSE_HOST_DEVICE constexpr bool is_negative(Integer value) {
   }
 }
 
+/// A number as a `Real` that every narrower floating-point format rounds as it would the number.
+template <class Real, class From>
+ROWFUSE_HOST_DEVICE Real widen(From value) {
+  if constexpr (!is_wider_than_float<From>) {
+    return Format<From>::to_float(value);
+  } else if constexpr (is_integer<From>) {
+    auto size = static_cast<::cuda::std::uint64_t>(value);
+    if (is_negative(value)) size = 0 - size;
+    // Folding the 11 lowest bits into the next keeps the rounding and makes the double exact.
+    if ((size >> 53U) != 0 && (size & 0x7FFU) != 0) size = (size | 0x800U) >> 11U << 11U;
+    const auto widened = static_cast<double>(size);
+    return is_negative(value) ? -widened : widened;
+  } else {
+    return value;
+  }
+}
+
 template <class Integer>
 ROWFUSE_HOST_DEVICE float round_to_odd(Integer value) {
-  auto size = static_cast<::cuda::std::uint64_t>(value);
-  if (is_negative(value)) size = 0 - size;
-  // Folding the 11 lowest bits into the next keeps the rounding and makes the double exact.
-  if ((size >> 53U) != 0 && (size & 0x7FFU) != 0) size = (size | 0x800U) >> 11U << 11U;
-  const auto widened = static_cast<double>(size);
-  return round_to_odd(is_negative(value) ? -widened : widened);
+  return round_to_odd(widen<double>(value));
 }
 
 template <class To, class From>

@@ -55,6 +55,56 @@ template <>
 struct Elements<__nv_fp8x2_e5m2> : ElementsAre<__nv_fp8_e5m2, 2> {};
 template <>
 struct Elements<__nv_fp8x4_e5m2> : ElementsAre<__nv_fp8_e5m2, 4> {};
+template <>
+struct Elements<__nv_fp8x2_e8m0> : ElementsAre<__nv_fp8_e8m0, 2> {};
+template <>
+struct Elements<__nv_fp8x4_e8m0> : ElementsAre<__nv_fp8_e8m0, 4> {};
+template <>
+struct Elements<__nv_fp6x2_e2m3> : ElementsAre<__nv_fp6_e2m3, 2> {};
+template <>
+struct Elements<__nv_fp6x4_e2m3> : ElementsAre<__nv_fp6_e2m3, 4> {};
+template <>
+struct Elements<__nv_fp6x2_e3m2> : ElementsAre<__nv_fp6_e3m2, 2> {};
+template <>
+struct Elements<__nv_fp6x4_e3m2> : ElementsAre<__nv_fp6_e3m2, 4> {};
+template <>
+struct Elements<__nv_fp4x2_e2m1> : ElementsAre<__nv_fp4_e2m1, 2> {};
+template <>
+struct Elements<__nv_fp4x4_e2m1> : ElementsAre<__nv_fp4_e2m1, 4> {};
+
+/// Whether `T` gives a whole byte to each element that a Pack would pack, as CUDA's FP6 vectors do.
+template <class T, class E = Elements<T>>
+inline constexpr bool spreads_elements = is_packed<typename E::Element> && sizeof(T) == E::count;
+template <class T, int N, class E>
+inline constexpr bool spreads_elements<Pack<T, N>, E> = false;
+
+template <class T>
+using PackOf = Pack<typename Elements<T>::Element, Elements<T>::count>;
+
+template <class T>
+ROWFUSE_HOST_DEVICE PackOf<T> to_pack(const T& vector) {
+  if constexpr (spreads_elements<T>) {
+    const auto bytes = bits_as<Pack<unsigned char, sizeof(T)>>(vector);
+    PackOf<T> pack{};
+    ROWFUSE_UNROLL
+    for (int i = 0; i < pack.size; ++i) pack.set_codes(i, 1, bytes[i]);
+    return pack;
+  } else {
+    return bits_as<PackOf<T>>(vector);
+  }
+}
+
+template <class T>
+ROWFUSE_HOST_DEVICE T from_pack(const PackOf<T>& pack) {
+  if constexpr (spreads_elements<T>) {
+    Pack<unsigned char, sizeof(T)> bytes;
+    ROWFUSE_UNROLL
+    for (int i = 0; i < pack.size; ++i) bytes[i] = bits_as<unsigned char>(pack[i]);
+    return bits_as<T>(bytes);
+  } else {
+    return bits_as<T>(pack);
+  }
+}
 
 }  // namespace detail
 ROWFUSE_NAMESPACE_END

@@ -49,16 +49,6 @@ constexpr bool check_affine() {
   return valid;
 }
 
-/// A quantizer as it is, and a matrix as a store.
-template <class Output>
-auto as_sink(const Output& output) {
-  if constexpr (TraitsOf<Output>::is_sink || any_invalid<Output>) {
-    return output;
-  } else {
-    return rowfuse::store(output);
-  }
-}
-
 /// Lets messages use the names of a call's arguments, one for each stage. With an empty name, a
 /// stage's own names for its parts stand alone.
 template <class... Stages>

@@ -1,10 +1,11 @@
-// Casts or quantizes a matrix in one call.
+// Casts, quantizes or dequantizes a matrix in one call.
 #pragma once
 
 #include "../core/config.cuh"
 #include "../core/pipeline.cuh"
 #include "../core/status.cuh"
 #include "../device/launch.cuh"
+#include "../stages/dequantize.cuh"
 #include "../stages/load_store.cuh"
 #include "../stages/quantize.cuh"
 #include "arguments.cuh"
@@ -21,13 +22,13 @@ auto convert(const X& x, const Out& out) {
     return detail::named(rowfuse::pipeline(Cast{{}, x, out}), unnamed);
   } else {
     static constexpr const char* names[] = {"x", "out"};
-    return detail::named(rowfuse::pipeline(rowfuse::load(x), detail::as_sink(out)), names);
+    return detail::named(rowfuse::pipeline(detail::as_source(x), detail::as_sink(out)), names);
   }
 }
 
 }  // namespace recipe
 
-/// Writes `x` to a matrix, each element as CastFunctor gives it, or to a quantizer.
+/// Writes a matrix or a source to a matrix or a sink. Between matrices, it applies CastFunctor.
 template <class X, class Out>
 static Status convert(const X& x, const Out& out, const LaunchOptions& options = {}) {
   return rowfuse::launch(recipe::convert(x, out), options);

@@ -1,7 +1,8 @@
 // RMSNorm and LayerNorm in one call, with or without a residual.
 //
-// `weight` is a per_column view, affine(weight, bias), or none. `out` is a matrix or a quantizer.
-// The functions in `recipe` return the pipeline that the call of the same name launches.
+// `x` is a matrix or a source. `weight` is a per_column view, affine(weight, bias), or none. `out`
+// is a matrix or a quantizer. The functions in `recipe` return the pipeline that the call of the
+// same name launches.
 #pragma once
 
 #include <cuda/std/type_traits>
@@ -36,7 +37,7 @@ auto finish_norm([[maybe_unused]] const char* const* names,
 template <class X, class Norm, class Weight, class Out>
 auto norm_recipe(const X& x, const Norm& norm, const Weight& weight, const Out& out) {
   static constexpr const char* names[] = {"x", "", "weight", "bias", "out"};
-  return detail::finish_norm(names, detail::as_affine(weight), out, rowfuse::load(x), norm);
+  return detail::finish_norm(names, detail::as_affine(weight), out, detail::as_source(x), norm);
 }
 
 template <class X, class Residual, class SumOut, class Norm, class Weight, class Out>
@@ -45,7 +46,7 @@ auto add_norm_recipe(const X& x, const Residual& residual, [[maybe_unused]] cons
   static constexpr const char* names[] = {"x", "residual", "sum_out", "sum_out",
                                           "",  "weight",   "bias",    "out"};
   const auto with_sum = [&](const auto& store_sum, const auto& round_sum) {
-    return detail::finish_norm(names, detail::as_affine(weight), out, rowfuse::load(x),
+    return detail::finish_norm(names, detail::as_affine(weight), out, detail::as_source(x),
                                rowfuse::add(residual), store_sum, round_sum, norm);
   };
   static_assert(is_matrix<Residual>, "rowfuse: the residual must be an rf::matrix");

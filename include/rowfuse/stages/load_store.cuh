@@ -6,6 +6,7 @@
 #include "../core/views.cuh"
 #include "../numeric/cast.cuh"
 #include "operand.cuh"
+#include "rounder.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
@@ -24,16 +25,22 @@ struct Load : Stage {
   }
 };
 
-template <class T>
+template <class T, class Round>
 struct Store : Stage {
   static constexpr const char* name = "store";
   static constexpr bool is_sink = true;
+  static constexpr float largest =
+      is_half_v<T> || is_bfloat16_v<T> ? static_cast<float>(Format<T>::max) : Stage::largest;
 
   Matrix<T> output;
+  Round rounder;
 
+  [[nodiscard]] ROWFUSE_HOST_DEVICE auto operands() const { return tuple_of(rounder.noise); }
   [[nodiscard]] ROWFUSE_HOST_DEVICE auto outputs() const { return tuple_of(output); }
-  [[nodiscard]] ROWFUSE_HOST_DEVICE auto map(NoState /*state*/, const float8& values) const {
-    return cast_pack<T>(values);
+  template <class Bits>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE auto map(NoState /*state*/, const float8& values,
+                                             const Bits& noise) const {
+    return Round::template narrow<T>(values, noise);
   }
 };
 
@@ -71,14 +78,43 @@ ROWFUSE_HOST_DEVICE auto load([[maybe_unused]] const Input& input) {
   }
 }
 
-/// Writes the values, rounded to the matrix's type, and passes them on unrounded.
-template <class Output>
-ROWFUSE_HOST_DEVICE auto store([[maybe_unused]] const Output& output) {
-  if constexpr (detail::check_output_matrix<Output>()) {
-    return detail::Store<typename Output::value_type>{{}, output};
+/// Writes the values, rounded to the matrix's type, and passes them on unrounded. Options:
+/// `toward_zero`, `stochastic` and `no_saturation`.
+template <class Output, class... Options>
+ROWFUSE_HOST_DEVICE auto store([[maybe_unused]] const Output& output,
+                               [[maybe_unused]] const Options&... options) {
+  if constexpr (!detail::check_output_matrix<Output>()) {
+    return detail::InvalidStage{};
+  } else if constexpr (detail::check_narrowing<typename Output::value_type, detail::option::casting,
+                                               Options...>()) {
+    return detail::Store<typename Output::value_type, detail::RounderFor<Options...>>{
+        {}, output, detail::rounder_for(options...)};
   } else {
     return detail::InvalidStage{};
   }
 }
 
+namespace detail {
+
+/// A source as it is, and a matrix as a load.
+template <class Input>
+ROWFUSE_HOST_DEVICE auto as_source(const Input& input) {
+  if constexpr (TraitsOf<Input>::is_source || any_invalid<Input>) {
+    return input;
+  } else {
+    return rowfuse::load(input);
+  }
+}
+
+/// A quantizer as it is, and a matrix as a store.
+template <class Output>
+ROWFUSE_HOST_DEVICE auto as_sink(const Output& output) {
+  if constexpr (TraitsOf<Output>::is_sink || any_invalid<Output>) {
+    return output;
+  } else {
+    return rowfuse::store(output);
+  }
+}
+
+}  // namespace detail
 ROWFUSE_NAMESPACE_END

@@ -43,11 +43,6 @@ struct Prescale {
   }
 };
 
-struct Factor {
-  float factor;
-  ROWFUSE_HOST_DEVICE float operator()(float value) const { return exact::mul(value, factor); }
-};
-
 struct RmsRule {
   static constexpr const char* name = "rms_normalize";
   float eps;

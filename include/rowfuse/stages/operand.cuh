@@ -19,7 +19,7 @@ inline constexpr bool is_operand = has_format_v<T>;
 template <class T>
 inline constexpr bool is_operand<Matrix<T>> = is_element<T>;
 template <class T, Per Scope>
-inline constexpr bool is_operand<Vector<T, Scope>> = is_element<T>;
+inline constexpr bool is_operand<Vector<T, Scope>> = is_element<T> && !is_packed<T>;
 
 template <class T>
 inline constexpr bool is_output_matrix = false;

@@ -10,6 +10,7 @@
 #include "../numeric/cast.cuh"
 #include "../numeric/exact.cuh"
 #include "operand.cuh"
+#include "rounder.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
@@ -78,17 +79,28 @@ struct Arithmetic : Transform<Operator, Operand> {
   static constexpr const char* name = Operator::name;
 };
 
-template <class T>
+template <class T, class Round>
 struct RoundTo : Stage {
   static constexpr const char* name = "round_to";
 
-  [[nodiscard]] ROWFUSE_HOST_DEVICE float8 map(NoState /*state*/, const float8& values) const {
-    return cast_pack<float>(cast_pack<T>(values));
+  Round rounder;
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE auto operands() const { return tuple_of(rounder.noise); }
+  template <class Bits>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE float8 map(NoState /*state*/, const float8& values,
+                                               const Bits& noise) const {
+    return cast_pack<float>(Round::template narrow<T>(values, noise));
   }
 };
 
 /// Takes the place of a stage whose argument is `none`.
-using Skip = RoundTo<float>;
+struct Skip : Stage {
+  static constexpr const char* name = "none";
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE float8 map(NoState /*state*/, const float8& values) const {
+    return values;
+  }
+};
 
 template <class Operator, class Operand>
 ROWFUSE_HOST_DEVICE auto arithmetic([[maybe_unused]] const Operand& operand) {
@@ -144,11 +156,17 @@ ROWFUSE_HOST_DEVICE auto mul(const Operand& operand) {
   return detail::arithmetic<detail::Times>(operand);
 }
 
-/// Rounds each value as storing it in a `T` would.
-template <class T>
-ROWFUSE_HOST_DEVICE auto round_to() {
+/// Rounds each value as storing it in a `T` with the same options would.
+template <class T, class... Options>
+ROWFUSE_HOST_DEVICE auto round_to([[maybe_unused]] const Options&... options) {
   static_assert(has_format_v<T>, "rowfuse: round_to needs a type that has an rf::Format");
-  return ::cuda::std::conditional_t<has_format_v<T>, detail::RoundTo<T>, detail::InvalidStage>{};
+  if constexpr (!has_format_v<T>) {
+    return detail::InvalidStage{};
+  } else if constexpr (detail::check_narrowing<T, detail::option::casting, Options...>()) {
+    return detail::RoundTo<T, detail::RounderFor<Options...>>{{}, detail::rounder_for(options...)};
+  } else {
+    return detail::InvalidStage{};
+  }
 }
 
 ROWFUSE_NAMESPACE_END

@@ -1,0 +1,3 @@
+#include "../quantize_kernels.cuh"
+
+template struct extension::Conversions<__nv_bfloat16>;

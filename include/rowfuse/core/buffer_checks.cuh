@@ -1,0 +1,228 @@
+// The checks of a call's buffers, without their types. Host only.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+
+#include "config.cuh"
+#include "element.cuh"
+#include "footprint.cuh"
+#include "scale_layout.cuh"
+#include "status.cuh"
+#include "views.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+/// Where an argument stands in a pipeline. The text is only built for a failure.
+struct Origin {
+  const char* argument;  // Its name in a one-line call, or null in a user's pipeline.
+  const char* stage;
+  int stage_number;
+  const char* part;
+
+  struct Text {
+    char chars[64];
+  };
+
+  [[nodiscard]] Text text() const {
+    Text text{};
+    const bool has_prefix = argument == nullptr || *argument != '\0';
+    const char* const space = part != nullptr && has_prefix ? " " : "";
+    const char* const suffix = part != nullptr ? part : "";
+    if (argument != nullptr) {
+      std::snprintf(text.chars, sizeof text.chars, "%s%s%s", argument, space, suffix);
+    } else {
+      std::snprintf(text.chars, sizeof text.chars, "stage %d (%s)%s%s", stage_number, stage, space,
+                    suffix);
+    }
+    return text;
+  }
+
+  template <class... Args>
+  Status refuse(const char* problem, Args... args) const {
+    return Status::failure(StatusCode::invalid_argument, text().chars, problem, args...);
+  }
+};
+
+/// A view without its type. Sizes and strides are in elements.
+struct Buffer {
+  enum class Shape : unsigned char {
+    matrix,
+    per_column,
+    per_row,
+    per_tensor,
+    per_group,
+    index,
+    flag
+  };
+
+  struct Groups {
+    int rows;
+    int cols;
+    ScaleLayout layout;
+  };
+
+  Origin origin;
+  bool written;
+  /// Cannot be in place: its rows follow an index, or an earlier pass writes it.
+  bool exclusive;
+  Shape shape;
+  Index address;
+  Index element_bits;
+  Index element_alignment;
+  Index cols;
+  Axis outer;
+  Axis inner;
+  /// The rows that it must serve.
+  Index served_rows;
+  Groups groups;
+
+  [[nodiscard]] Index rows() const { return outer.count * inner.count; }
+  [[nodiscard]] Footprint footprint() const {
+    const Index unit = unit_of(element_bits);
+    return {address,
+            ((cols + unit - 1) & -unit) * element_bits / 8,  // NOLINT(bugprone-signed-bitwise)
+            {outer.count, outer.stride * element_bits / 8},
+            {inner.count, inner.stride * element_bits / 8}};
+  }
+};
+
+// For printf, whose %lld is not int64_t everywhere.
+inline long long printable(Index value) { return value; }
+
+inline Status check_extent(const Buffer& buffer) {
+  const Origin& origin = buffer.origin;
+  if (buffer.cols < 0 || buffer.outer.count < 0 || buffer.inner.count < 0) {
+    return origin.refuse("has a negative size");
+  }
+  // Summed in double, so that absurd sizes cannot wrap round and pass.
+  auto elements = static_cast<double>(buffer.cols);
+  for (const Axis axis : {buffer.inner, buffer.outer}) {
+    elements += static_cast<double>(axis.count - 1) * static_cast<double>(axis.stride);
+  }
+  const double rows =
+      static_cast<double>(buffer.outer.count) * static_cast<double>(buffer.inner.count);
+  if (buffer.outer.count > 1 && rows >= static_cast<double>(IndexDivisor::limit)) {
+    return Status::failure(StatusCode::unsupported, origin.text().chars,
+                           "a view with two row strides must have fewer than 2^31 rows");
+  }
+  if (rows == 0) return {};
+  const Index stride = buffer.outer.count > 1 && buffer.outer.stride < buffer.inner.stride
+                           ? buffer.outer.stride
+                           : buffer.inner.stride;
+  if (stride < buffer.cols) {
+    return origin.refuse("row stride %lld is below the width %lld", printable(stride),
+                         printable(buffer.cols));
+  }
+  if (elements * static_cast<double>(buffer.element_bits) > 0x1p59) {
+    return origin.refuse("spans more than 2^56 bytes");
+  }
+  if (buffer.element_bits < 8) {
+    const int unit = unit_of(buffer.element_bits);
+    if (buffer.inner.stride % unit != 0 || buffer.outer.stride % unit != 0) {
+      return origin.refuse("its row stride is not whole bytes; make it a multiple of %d", unit);
+    }
+  }
+  return {};
+}
+
+/// Also cuts the buffer down to the part that is used.
+inline Status check_groups(Buffer& buffer, Index cols) {
+  const Origin& origin = buffer.origin;
+  const Buffer::Groups groups = buffer.groups;
+  if (groups.layout > ScaleLayout::tiled) return origin.refuse("has an unknown layout");
+  const Index count = scale_count(divide_up(buffer.served_rows, groups.rows),
+                                  divide_up(cols, groups.cols), groups.layout);
+  if (count >= ScaleGrid::limit) {
+    return Status::failure(StatusCode::unsupported, origin.text().chars,
+                           "needs 2^31 elements or more");
+  }
+  if (buffer.cols < count) {
+    return origin.refuse("has %lld elements, but its layout needs %lld", printable(buffer.cols),
+                         printable(count));
+  }
+  buffer.cols = count;
+  return {};
+}
+
+inline Status check_shape(Buffer& buffer, Index cols) {
+  const Origin& origin = buffer.origin;
+  const Index rows = buffer.served_rows;
+  if (buffer.shape == Buffer::Shape::per_group) return check_groups(buffer, cols);
+  if (buffer.shape == Buffer::Shape::matrix && (buffer.rows() != rows || buffer.cols != cols)) {
+    return origin.refuse("is %lld x %lld, but the input is %lld x %lld", printable(buffer.rows()),
+                         printable(buffer.cols), printable(rows), printable(cols));
+  }
+  if (buffer.shape == Buffer::Shape::per_column && buffer.cols != cols) {
+    return origin.refuse("has %lld elements, but the input has %lld columns",
+                         printable(buffer.cols), printable(cols));
+  }
+  if (buffer.shape == Buffer::Shape::per_tensor && buffer.cols != 1) {
+    return origin.refuse("has %lld elements, not 1", printable(buffer.cols));
+  }
+  // A longer output is fine: engines size it once, for their largest batch.
+  if (buffer.shape == Buffer::Shape::per_row &&
+      (buffer.written ? buffer.cols < rows : buffer.cols != rows)) {
+    return origin.refuse("has %lld elements, but the input has %lld rows", printable(buffer.cols),
+                         printable(rows));
+  }
+  if (buffer.shape == Buffer::Shape::per_row) buffer.cols = rows;  // All that is used.
+  return {};
+}
+
+inline Status check_memory(const Buffer& buffer) {
+  const Footprint footprint = buffer.footprint();
+  if (footprint.empty()) return {};
+  if (buffer.address == 0) return buffer.origin.refuse("data is null");
+  if ((buffer.address & (buffer.element_alignment - 1)) != 0) {
+    return buffer.origin.refuse("data is not aligned to its element type");
+  }
+  if (buffer.written && overlaps_itself(footprint)) {
+    return buffer.origin.refuse("its rows overlap each other");
+  }
+  return {};
+}
+
+inline Status check_overlap(const Buffer& output, const Buffer& other) {
+  if (!overlap(output.footprint(), other.footprint())) return {};
+  if (output.shape == Buffer::Shape::flag && other.shape == output.shape) return {};
+  if (other.written) {
+    return output.origin.refuse("overlaps %s, which is also written", other.origin.text().chars);
+  }
+  if (output.exclusive || other.exclusive) {
+    return output.origin.refuse(
+        "overlaps %s; indexed rows and scales that rows share cannot be in place",
+        other.origin.text().chars);
+  }
+  const bool same_groups = output.groups.rows == other.groups.rows &&
+                           output.groups.cols == other.groups.cols &&
+                           output.groups.layout == other.groups.layout;
+  const bool in_place = output.shape == other.shape && output.element_bits == other.element_bits &&
+                        same_groups && same_rows(output.footprint(), other.footprint());
+  if (in_place) return {};
+  return output.origin.refuse(
+      "overlaps %s but is not in place (the same pointer, element size and strides)",
+      other.origin.text().chars);
+}
+
+/// `rows` and `cols` are the pipeline's.
+inline Status check_buffers(Buffer* buffers, int count, Index rows, Index cols) {
+  for (int i = 0; i < count; ++i) {
+    Buffer& buffer = buffers[i];
+    if (Status status = check_extent(buffer); !status.ok()) return status;
+    if (Status status = check_shape(buffer, cols); !status.ok()) return status;
+    if (rows == 0) continue;
+    if (Status status = check_memory(buffer); !status.ok()) return status;
+    for (int j = 0; j < i; ++j) {
+      if (!buffer.written && !buffers[j].written) continue;
+      Status status =
+          buffer.written ? check_overlap(buffer, buffers[j]) : check_overlap(buffers[j], buffer);
+      if (!status.ok()) return status;
+    }
+  }
+  return {};
+}
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END

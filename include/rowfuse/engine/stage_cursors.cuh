@@ -1,0 +1,189 @@
+// The cursors of all stages of a pipeline, through the three steps of cursors.cuh.
+#pragma once
+
+#include <cuda/std/type_traits>
+
+#include "../collective/dependent_launch.cuh"
+#include "../core/config.cuh"
+#include "../core/stage.cuh"
+#include "../core/tuple.cuh"
+#include "cursors.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+/// An element of the pipeline's matrix.
+struct Position {
+  Index row;
+  Index col;
+  Index cols;
+};
+
+/// The first `teams` prefetch what lies `bytes` past their own part of each matrix that they read.
+struct LookAhead {
+  static constexpr int max_matrices = 4;
+
+  Index teams;
+  Index bytes[max_matrices];
+};
+
+template <class Cursor>
+inline constexpr bool reads_matrix = false;
+template <class T>
+inline constexpr bool reads_matrix<PackCursor<T, false>> = true;
+
+/// Stops the compiler from moving address arithmetic to its first use, past the wait for the
+/// previous kernel, where it would add to the latency.
+ROWFUSE_DEVICE void keep_address(const void* address) { asm volatile("" ::"l"(address)); }
+
+/// One stage's operands at one of the three steps, and where a sink's packs go.
+template <class Operands, class Target>
+struct StageCursors {
+  Operands operands;
+  Target* target;
+  /// In the stage's own views.
+  Index row;
+  Index col;
+  /// False if an index skips the row.
+  bool present;
+
+  /// The same with other operands, `by` columns further on.
+  template <class Others>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE StageCursors<Others, Target> with(const Others& others,
+                                                                      Index by = 0) const {
+    return {others, step_by(target, by), row, col + by, present};
+  }
+
+  ROWFUSE_DEVICE void keep_computed() const {
+    keep_address(target);
+    for_each_item(operands, [](const auto& cursor) { keep_address(cursor.address()); });
+  }
+
+  template <class Tile>
+  ROWFUSE_DEVICE void prefetch(const Tile& tile, bool weights) const {
+    for_each_item(operands, [&](const auto& cursor) { cursor.prefetch(tile, weights); });
+  }
+
+  /// `matrices` counts those of the stages so far.
+  template <class Tile>
+  ROWFUSE_DEVICE void look_ahead(const Tile& tile, const LookAhead& ahead, int& matrices) const {
+    for_each_item(operands, [&]([[maybe_unused]] auto cursor) {
+      if constexpr (reads_matrix<decltype(cursor)>) {
+        if (matrices == LookAhead::max_matrices) return;
+        cursor.first = reinterpret_cast<decltype(cursor.first)>(
+            reinterpret_cast<const char*>(cursor.first) + ahead.bytes[matrices++]);
+        cursor.prefetch(tile, /*weights=*/false);
+      }
+    });
+  }
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE auto open() const {
+    return with(map_items(operands, [&](const auto& cursor) { return cursor.open(present); }));
+  }
+
+  template <class Tile>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE auto fetch(const Tile& tile, Index by) const {
+    const Tile own = tile.only_if(present);
+    return with(map_items(operands, [&](const auto& cursor) { return cursor.fetch(own, by); }), by);
+  }
+};
+
+/// A stage's cursors at `position`, which is row `row` of its own views.
+template <class S>
+ROWFUSE_HOST_DEVICE auto cursors_of(const S& stage, Position position, int ordinal, Index row,
+                                    bool present) {
+  auto operands = map_items(stage.operands(), [&](const auto& view) {
+    if constexpr (::cuda::std::is_same_v<decltype(view), const RandomSource&>) {
+      return NoiseCursor{
+          view, static_cast<NoiseCursor::Wide>(position.row * position.cols + position.col),
+          static_cast<NoiseCursor::Wide>(ordinal)};
+    } else {
+      return cursor_at(view, row, position.col);
+    }
+  });
+  if constexpr (S::is_sink) {
+    const auto output = item<0>(stage.outputs());
+    return StageCursors<decltype(operands), typename decltype(output)::value_type>{
+        operands, step_by(output.row(row), position.col), row, position.col, present};
+  } else {
+    return StageCursors<decltype(operands), char>{operands, nullptr, row, position.col, present};
+  }
+}
+
+/// The addresses of an indexed stage are known only once its index has been read.
+template <class S>
+struct IndexedCursors {
+  const S& stage;
+  Position position;
+  int ordinal;
+
+  ROWFUSE_DEVICE void keep_computed() const { keep_address(stage.row_map.entry_of(position.row)); }
+
+  template <class Tile>
+  ROWFUSE_DEVICE void prefetch(const Tile& /*tile*/, bool /*weights*/) const {
+    if (threadIdx.x == 0) prefetch_to_l2(stage.row_map.entry_of(position.row));
+  }
+
+  template <class Tile>
+  ROWFUSE_DEVICE void look_ahead(const Tile& /*tile*/, const LookAhead& /*ahead*/,
+                                 int& /*matrices*/) const {}
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE auto open() const {
+    const Index row = stage.row_map.resolve(position.row);
+    return cursors_of(stage, position, ordinal, row < 0 ? 0 : row, row >= 0).open();
+  }
+};
+
+template <class Views>
+inline constexpr int noise_sources = 0;
+template <class... Views>
+inline constexpr int noise_sources<Tuple<Views...>> =
+    (0 + ... + int{::cuda::std::is_same_v<Views, RandomSource>});
+
+template <class Stages>
+ROWFUSE_HOST_DEVICE auto cursors_at(const Stages& stages, Position position) {
+  int noisy_stages = 0;
+  return map_items(stages, [&](const auto& stage) {
+    using S = ::cuda::std::decay_t<decltype(stage)>;
+    const int ordinal = noisy_stages;
+    noisy_stages += noise_sources<decltype(stage.operands())>;
+    if constexpr (S::indexed) {
+      return IndexedCursors<S>{stage, position, ordinal};
+    } else {
+      return cursors_of(stage, position, ordinal, position.row, true);
+    }
+  });
+}
+
+template <class Cursors>
+ROWFUSE_DEVICE void keep_computed(const Cursors& cursors) {
+  for_each_item(cursors, [](const auto& stage) { stage.keep_computed(); });
+}
+
+/// Starts to bring a tile's operands into L2; those that all rows share only if `weights`.
+template <class Cursors, class Tile>
+ROWFUSE_DEVICE void prefetch_operands(const Cursors& cursors, const Tile& tile, bool weights) {
+  for_each_item(cursors, [&](const auto& stage) { stage.prefetch(tile, weights); });
+}
+
+template <class Cursors, class Tile>
+ROWFUSE_DEVICE void prefetch_ahead(const Cursors& cursors, const Tile& tile,
+                                   const LookAhead& ahead) {
+  int matrices = 0;
+  for_each_item(cursors, [&](const auto& stage) { stage.look_ahead(tile, ahead, matrices); });
+}
+
+template <class Cursors>
+ROWFUSE_HOST_DEVICE auto open_operands(const Cursors& cursors) {
+  return map_items(cursors, [](const auto& stage) { return stage.open(); });
+}
+
+/// Issues the loads of all stages, `col` columns past the cursors, before any stage runs. That
+/// hides their latency, and lets every operand see memory as it was before the launch.
+template <class Opened, class Tile>
+ROWFUSE_HOST_DEVICE auto fetch_operands(const Opened& opened, const Tile& tile, Index col) {
+  return map_items(opened, [&](const auto& stage) { return stage.fetch(tile, col); });
+}
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END

@@ -1,0 +1,108 @@
+// Activation functions. Each is relu(x) less a tail, so that nothing cancels for negative x. They
+// use the GPU's approximate exp2 and reciprocal, whatever the caller's flags, and so differ from
+// the host's results in the last bits.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "../core/config.cuh"
+#include "divisor.cuh"
+#include "exact.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+/// Within 1 ulp, for normal arguments and results.
+ROWFUSE_HOST_DEVICE float rough_reciprocal(float a) {
+#ifdef __CUDA_ARCH__
+  float result;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(a));
+  return result;
+#else
+  return 1.0F / a;
+#endif
+}
+
+/// Keeps a tail normal until its last product, because the GPU's exp2 flushes subnormals.
+inline constexpr int tail_lift_exponent = 32;
+inline constexpr float tail_lift = 0x1p32F;
+
+/// `tail_lift` * exp(-a), for `a` in [0, 128].
+ROWFUSE_HOST_DEVICE float lifted_decay(float a) {
+  constexpr float log2_e = 0x1.715476p0F;
+  constexpr float ln_2 = 0x1.62E430p-1F;
+  constexpr float ln_2_rest = -0x1.05C610p-29F;
+  // Rounded twice, so that taking the lift off again is exact.
+  const float exponent = exact::add(exact::mul(a, -log2_e), tail_lift_exponent);
+  // What rounding the exponent lost, as a factor 1 + lost.
+  const float unlifted = exact::add(exponent, -tail_lift_exponent);
+  const float lost =
+      exact::fma(unlifted, -ln_2_rest, exact::fma(unlifted, -ln_2, exact::negate(a)));
+#ifdef __CUDA_ARCH__
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+#else
+  const float power = ::exp2f(exponent);
+#endif
+  return exact::fma(power, lost, power);
+}
+
+/// relu(x) - size / (1 + exp(a)), where `size` is |x| and `a` is not negative.
+ROWFUSE_HOST_DEVICE float less_logistic_tail(float x, float size, float a) {
+  const float decay = lifted_decay(a);
+  const float sum = exact::add(decay, tail_lift);
+  const float share = corrected_quotient(decay, sum, rough_reciprocal(sum));
+  return exact::fma(exact::negate(size), share, exact::maximum(x, -0.0F));
+}
+
+}  // namespace detail
+
+struct Relu {
+  ROWFUSE_HOST_DEVICE float operator()(float x) const { return exact::maximum(x, 0.0F); }
+};
+
+/// x / (1 + exp(-x)).
+struct Silu {
+  ROWFUSE_HOST_DEVICE float operator()(float x) const {
+    const float size = exact::at_most(exact::magnitude(x), 128.0F);
+    return detail::less_logistic_tail(x, size, size);
+  }
+};
+
+/// x * Phi(x), with Phi the normal distribution function.
+struct Gelu {
+  ROWFUSE_HOST_DEVICE float operator()(float x) const {
+    const float size = exact::at_most(exact::magnitude(x), 15.0F);
+    // Phi(-size) = exp(-size^2 / 2) * t * p(t), with t = 3 / (size + 3). The polynomial is a
+    // minimax fit, within 2^-24 of that.
+    constexpr float p[] = {-0.022127753123641014F, 0.12659229338169098F,   -0.2652829587459564F,
+                           0.2123611867427826F,    -0.049018289893865585F, 0.11815587431192398F,
+                           0.11284220963716507F,   0.13351958990097046F,   0.13295789062976837F};
+    const float t = detail::rough_reciprocal(exact::fma(size, 1.0F / 3, 1.0F));
+    float ratio = p[0];
+    ROWFUSE_UNROLL
+    for (int i = 1; i < 9; ++i) ratio = exact::fma(ratio, t, p[i]);
+
+    const float half = exact::mul(size, 0.5F);
+    const float half_square = exact::mul(half, size);
+    const float lost = exact::fma(exact::negate(half), size, half_square);
+    const float decay = detail::lifted_decay(half_square);
+    const float tail =
+        exact::mul(exact::mul(exact::mul(ratio, t), size), exact::fma(decay, lost, decay));
+    return exact::fma(tail, -1.0F / detail::tail_lift, exact::maximum(x, -0.0F));
+  }
+};
+
+/// x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))).
+struct GeluTanh {
+  ROWFUSE_HOST_DEVICE float operator()(float x) const {
+    constexpr double twice_root = 1.5957691216057308;  // 2 * sqrt(2 / pi)
+    const float size = exact::at_most(exact::magnitude(x), 11.0F);
+    const float slope =
+        exact::fma(exact::mul(size, size), static_cast<float>(twice_root * 0.044715),
+                   static_cast<float>(twice_root));
+    return detail::less_logistic_tail(x, size, exact::mul(size, slope));
+  }
+};
+
+ROWFUSE_NAMESPACE_END

@@ -1,0 +1,52 @@
+// The noise of stochastic rounding: Philox4x32-10, with cuRAND's bits. cuRAND's own header is
+// device-only, and the host must draw the same noise.
+#pragma once
+
+#include <cuda/std/cstdint>
+
+#include "../core/config.cuh"
+#include "../core/random_state.cuh"
+#include "pack.cuh"
+#include "rounding.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+
+/// The noise of elements 8 * `subsequence` to 8 * `subsequence` + 7.
+ROWFUSE_HOST_DEVICE Noise<8> draw_noise(RandomState state, ::cuda::std::uint64_t subsequence) {
+  using Wide = ::cuda::std::uint64_t;
+  const auto low = [](Wide both) { return static_cast<unsigned>(both); };
+  const auto high = [](Wide both) { return static_cast<unsigned>(both >> 32U); };
+  Pack<unsigned, 4> words{low(state.offset), high(state.offset), low(subsequence),
+                          high(subsequence)};
+  ROWFUSE_UNROLL
+  for (unsigned round = 0; round < 10; ++round) {
+    const Wide first = Wide{0xD2511F53U} * words[0];
+    const Wide second = Wide{0xCD9E8D57U} * words[2];
+    words = {high(second) ^ words[1] ^ (low(state.seed) + round * 0x9E3779B9U), low(second),
+             high(first) ^ words[3] ^ (high(state.seed) + round * 0xBB67AE85U), low(first)};
+  }
+  return detail::bits_as<Noise<8>>(words);
+}
+
+namespace detail {
+
+/// Fields `skip` to `skip + 7` of two draws in a row, by shifts: an index would leave the
+/// registers.
+ROWFUSE_HOST_DEVICE Noise<8> noise_window(const Noise<8>& first, const Noise<8>& second,
+                                          unsigned skip) {
+  auto words = bits_as<Pack<unsigned, 8>>(Pack<Noise<8>, 2>{first, second});
+  ROWFUSE_UNROLL
+  for (int by = 2; by > 0; --by) {
+    ROWFUSE_UNROLL
+    for (int i = 0; i + by < 8; ++i) words[i] = (skip & (2U * by)) != 0 ? words[i + by] : words[i];
+  }
+  Pack<unsigned, 4> window;
+  ROWFUSE_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    window[i] = skip % 2 != 0 ? (words[i] >> 16U) | (words[i + 1] << 16U) : words[i];
+  }
+  return bits_as<Noise<8>>(window);
+}
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END
