@@ -41,7 +41,8 @@ struct Operand {
     std::normal_distribution<float> normal;
     thrust::host_vector<float> host(rows * width);
     // Each row and group has a size of its own, so that a misplaced scale shows.
-    for (std::size_t i = 0; i < host.size(); ++i) host[i] = normal(engine) * static_cast<float>(1 + i / 128 % 7 + i / 50000);
+    for (std::size_t i = 0; i < host.size(); ++i)
+      host[i] = normal(engine) * static_cast<float>(1 + i / 128 % 7 + i / 50000);
     values = host;
   }
 
@@ -66,7 +67,8 @@ thrust::host_vector<float> multiply(Operand& x, cublasLtMatmulMatrixScale_t x_mo
   check(cublasLtCreate(&handle));
   check(cublasLtMatmulDescCreate(&product, CUBLAS_COMPUTE_32F, CUDA_R_32F));
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    check(cublasLtMatmulDescSetAttribute(product, attribute, static_cast<const void*>(&value), sizeof value));
+    check(cublasLtMatmulDescSetAttribute(product, attribute, static_cast<const void*>(&value),
+                                         sizeof value));
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
   set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, w_mode);
@@ -82,9 +84,10 @@ thrust::host_vector<float> multiply(Operand& x, cublasLtMatmulMatrixScale_t x_mo
   thrust::device_vector<char> workspace(32 << 20);
   const float one = 1;
   const float zero = 0;
-  check(cublasLtMatmul(handle, product, &one, w.codes.data().get(), layouts[0], x.codes.data().get(),
-                       layouts[1], &zero, y.data().get(), layouts[2], y.data().get(), layouts[2],
-                       nullptr, workspace.data().get(), workspace.size(), nullptr));
+  check(cublasLtMatmul(handle, product, &one, w.codes.data().get(), layouts[0],
+                       x.codes.data().get(), layouts[1], &zero, y.data().get(), layouts[2],
+                       y.data().get(), layouts[2], nullptr, workspace.data().get(),
+                       workspace.size(), nullptr));
   thrust::host_vector<float> result = y;
   for (auto* const layout : layouts) check(cublasLtMatrixLayoutDestroy(layout));
   check(cublasLtMatmulDescDestroy(product));
@@ -93,14 +96,16 @@ thrust::host_vector<float> multiply(Operand& x, cublasLtMatmulMatrixScale_t x_mo
 }
 
 /// Whether the product is that of the decoded operands in double, to the tensor cores' precision.
-bool agrees(const char* name, const thrust::host_vector<float>& y, const Operand& x, const Operand& w) {
+bool agrees(const char* name, const thrust::host_vector<float>& y, const Operand& x,
+            const Operand& w) {
   const thrust::host_vector<float> a = x.decoded;
   const thrust::host_vector<float> b = w.decoded;
   double errors = 0;
   double squares = 0;
   for (rf::Index i = 0; i < tokens * features; ++i) {
     double sum = 0;
-    for (rf::Index k = 0; k < width; ++k) sum += double{a[i / features * width + k]} * b[i % features * width + k];
+    for (rf::Index k = 0; k < width; ++k)
+      sum += double{a[i / features * width + k]} * b[i % features * width + k];
     errors += (y[i] - sum) * (y[i] - sum);
     squares += sum * sum;
   }
@@ -117,7 +122,8 @@ int main() {
     example::check(rf::convert(w.input(), w_out));
   };
 
-  quantize(rf::quantize_per_tensor(x.q(), x.per_tensor()), rf::quantize_per_tensor(w.q(), w.per_tensor()));
+  quantize(rf::quantize_per_tensor(x.q(), x.per_tensor()),
+           rf::quantize_per_tensor(w.q(), w.per_tensor()));
   for (Operand* each : {&x, &w}) each->decode(rf::dequantize(each->q(), each->per_tensor()));
   constexpr auto scalar = CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F;
   bool right = agrees("per tensor", multiply(x, scalar, w, scalar), x, w);
@@ -128,15 +134,18 @@ int main() {
   right &= agrees("per row", multiply(x, outer, w, outer), x, w);
 
   constexpr auto columns = rf::ScaleLayout::column_major;
-  quantize(rf::quantize_per_group<128>(x.q(), x.per_group(columns)), rf::quantize_per_group<128>(w.q(), w.per_group(columns)));
-  for (Operand* each : {&x, &w}) each->decode(rf::dequantize_per_group<128>(each->q(), each->per_group(columns)));
+  quantize(rf::quantize_per_group<128>(x.q(), x.per_group(columns)),
+           rf::quantize_per_group<128>(w.q(), w.per_group(columns)));
+  for (Operand* each : {&x, &w})
+    each->decode(rf::dequantize_per_group<128>(each->q(), each->per_group(columns)));
   constexpr auto groups = CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F;
   right &= agrees("1x128", multiply(x, groups, w, groups), x, w);
 
   const auto blocks = w.per_group(rf::ScaleLayout::padded_row_major);
   example::check(rf::convert(w.input(), rf::quantize_per_block(w.q(), blocks)));
   w.decode(rf::dequantize_per_block(w.q(), blocks));
-  right &= agrees("1x128 by 128x128", multiply(x, groups, w, CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F), x, w);
+  right &= agrees("1x128 by 128x128",
+                  multiply(x, groups, w, CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F), x, w);
 
   std::puts(right ? "All four products agree." : "A product is wrong.");
   return right ? 0 : 1;

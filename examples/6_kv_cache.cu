@@ -22,8 +22,8 @@ int main() {
 
   // K is the middle third of each token's fused QKV.
   thrust::device_vector<Bf16> qkv(tokens * 3 * heads * head_size, rf::cast<Bf16>(1.5F));
-  const auto keys = rf::matrix(qkv.data().get() + heads * head_size, {tokens, 3 * heads * head_size},
-                               {heads, head_size}, head_size);
+  const auto keys = rf::matrix(qkv.data().get() + heads * head_size,
+                               {tokens, 3 * heads * head_size}, {heads, head_size}, head_size);
 
   thrust::device_vector<__nv_fp8_e4m3> code_data(cache_rows * head_size);
   thrust::device_vector<float> scale_data(cache_rows);
@@ -31,7 +31,8 @@ int main() {
   const auto scales = rf::per_row(scale_data.data().get(), cache_rows);
 
   // A slot is page * page_size + position, and -1 marks a padding token.
-  const thrust::device_vector<int> slot_data = std::vector<int>{5 * page_size + 2, -1, 40 * page_size};
+  const thrust::device_vector<int> slot_data =
+      std::vector<int>{5 * page_size + 2, -1, 40 * page_size};
   const auto slots = rf::row_index(slot_data.data().get(), tokens, /*rows_per_entry=*/heads);
 
   example::check(rf::convert(keys, rf::scatter(rf::quantize_per_row(codes, scales), slots)));

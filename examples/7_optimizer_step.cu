@@ -1,5 +1,5 @@
-// An optimizer step on bfloat16 weights that rounds stochastically, inside your own kernel. Rounding
-// to nearest would lose every one of these updates.
+// An optimizer step on bfloat16 weights that rounds stochastically, inside your own kernel.
+// Rounding to nearest would lose every one of these updates.
 #include <thrust/device_vector.h>
 #include <thrust/transform_reduce.h>
 
@@ -36,9 +36,10 @@ int main() {
   const thrust::device_vector<float> gradients(count, 1.0F);
 
   for (unsigned step = 0; step < 1000; ++step) {
-    sgd_step<<<count / (8 * threads) + 1, threads>>>(weights.data().get(), gradients.data().get(), count,
-                                                     1e-4F, {/*seed=*/42, /*offset=*/step});
+    sgd_step<<<count / (8 * threads) + 1, threads>>>(weights.data().get(), gradients.data().get(),
+                                                     count, 1e-4F, {/*seed=*/42, /*offset=*/step});
   }
-  const float sum = thrust::transform_reduce(weights.begin(), weights.end(), rf::StateOf<rf::Sum>{}, 0.0F, rf::Sum{});
+  const float sum = thrust::transform_reduce(weights.begin(), weights.end(), rf::StateOf<rf::Sum>{},
+                                             0.0F, rf::Sum{});
   std::printf("1 - 1000 x 0.0001 = %.3f\n", sum / count);
 }

@@ -15,26 +15,32 @@ namespace extension {
 
 template <class T>
 struct Conversions {
-  static rf::Status quantize(rf::Matrix<const T> x, const Recipe& to, const rf::LaunchOptions& options);
-  static rf::Status dequantize(const Recipe& from, rf::Matrix<T> y, const rf::LaunchOptions& options);
+  static rf::Status quantize(rf::Matrix<const T> x, const Recipe& to,
+                             const rf::LaunchOptions& options);
+  static rf::Status dequantize(const Recipe& from, rf::Matrix<T> y,
+                               const rf::LaunchOptions& options);
 };
 
 template <class T>
 struct Fusions {
-  static rf::Status swiglu(rf::Matrix<const T> x, const Recipe& to, const rf::LaunchOptions& options);
+  static rf::Status swiglu(rf::Matrix<const T> x, const Recipe& to,
+                           const rf::LaunchOptions& options);
   static rf::Status rms_norm(rf::Matrix<const T> x, const std::optional<Residual<T>>& residual,
                              rf::PerColumn<const T> weight, float eps, const Recipe& to,
                              const rf::LaunchOptions& options);
 };
 
 template <class T>
-rf::Status Conversions<T>::quantize(rf::Matrix<const T> x, const Recipe& to, const rf::LaunchOptions& options) {
+rf::Status Conversions<T>::quantize(rf::Matrix<const T> x, const Recipe& to,
+                                    const rf::LaunchOptions& options) {
   return std::visit([&](const auto& recipe) { return rf::convert(x, recipe.sink(), options); }, to);
 }
 
 template <class T>
-rf::Status Conversions<T>::dequantize(const Recipe& from, rf::Matrix<T> y, const rf::LaunchOptions& options) {
-  return std::visit([&](const auto& recipe) { return rf::convert(recipe.source(), y, options); }, from);
+rf::Status Conversions<T>::dequantize(const Recipe& from, rf::Matrix<T> y,
+                                      const rf::LaunchOptions& options) {
+  return std::visit([&](const auto& recipe) { return rf::convert(recipe.source(), y, options); },
+                    from);
 }
 
 template <class Launch>
@@ -52,7 +58,8 @@ rf::Status with_fused_sink(const Recipe& to, Launch launch) {
 }
 
 template <class T>
-rf::Status Fusions<T>::swiglu(rf::Matrix<const T> x, const Recipe& to, const rf::LaunchOptions& options) {
+rf::Status Fusions<T>::swiglu(rf::Matrix<const T> x, const Recipe& to,
+                              const rf::LaunchOptions& options) {
   return with_fused_sink(to, [&](const auto& out) { return rf::glu(x, rf::Silu{}, out, options); });
 }
 

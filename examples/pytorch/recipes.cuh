@@ -32,7 +32,9 @@ struct Buffers {
 
 struct Fp8Tensor : Buffers<__nv_fp8_e4m3, float, 0, 0> {
   static constexpr const char* name = "fp8_tensor";
-  [[nodiscard]] auto sink() const { return rf::quantize_per_tensor(codes, rf::per_tensor(scales.data())); }
+  [[nodiscard]] auto sink() const {
+    return rf::quantize_per_tensor(codes, rf::per_tensor(scales.data()));
+  }
   [[nodiscard]] auto source() const { return rf::dequantize(codes, rf::per_tensor(scales.data())); }
 };
 
@@ -45,7 +47,9 @@ struct Rows : Buffers<Code, float, 1, 0> {
 
 struct AsymmetricRows : Buffers<std::int8_t, float, 1, 0, std::int32_t> {
   static constexpr const char* name = "int8_row_asymmetric";
-  [[nodiscard]] auto zero_points() const { return rf::zero_points(rf::per_row(extra, scales.size())); }
+  [[nodiscard]] auto zero_points() const {
+    return rf::zero_points(rf::per_row(extra, scales.size()));
+  }
   [[nodiscard]] auto sink() const { return rf::quantize_per_row(codes, per_row(), zero_points()); }
   [[nodiscard]] auto source() const { return rf::dequantize(codes, per_row(), zero_points()); }
 };
@@ -55,7 +59,9 @@ struct Groups : Buffers<Code, float, 1, 128> {
   static constexpr const char* name = rf::is_fp8_v<Code> ? "fp8_group128" : "int4_group128";
   static constexpr bool fuses = rf::is_fp8_v<Code>;
   [[nodiscard]] auto sink() const { return rf::quantize_per_group<128>(this->codes, this->scales); }
-  [[nodiscard]] auto source() const { return rf::dequantize_per_group<128>(this->codes, this->scales); }
+  [[nodiscard]] auto source() const {
+    return rf::dequantize_per_group<128>(this->codes, this->scales);
+  }
 };
 
 struct Blocks : Buffers<__nv_fp8_e4m3, float, 128, 128> {
@@ -90,11 +96,14 @@ struct Nvfp4 : Buffers<__nv_fp4_e2m1, __nv_fp8_e4m3, 1, 16, float> {
       return rf::quantize_nvfp4(codes, scales, rf::per_tensor(extra));
     }
   }
-  [[nodiscard]] auto source() const { return rf::dequantize_nvfp4(codes, scales, rf::per_tensor(extra)); }
+  [[nodiscard]] auto source() const {
+    return rf::dequantize_nvfp4(codes, scales, rf::per_tensor(extra));
+  }
 };
 
-using Recipe = std::variant<Fp8Tensor, Rows<__nv_fp8_e4m3>, Rows<std::int8_t>, AsymmetricRows,
-                            Groups<__nv_fp8_e4m3>, Groups<rf::int4b>, Blocks, Mx<__nv_fp8_e4m3>,
-                            Mx<__nv_fp6_e2m3>, Mx<__nv_fp4_e2m1>, OcpMxfp8, Nvfp4<false>, Nvfp4<true>>;
+using Recipe =
+    std::variant<Fp8Tensor, Rows<__nv_fp8_e4m3>, Rows<std::int8_t>, AsymmetricRows,
+                 Groups<__nv_fp8_e4m3>, Groups<rf::int4b>, Blocks, Mx<__nv_fp8_e4m3>,
+                 Mx<__nv_fp6_e2m3>, Mx<__nv_fp4_e2m1>, OcpMxfp8, Nvfp4<false>, Nvfp4<true>>;
 
 }  // namespace extension

@@ -30,7 +30,8 @@ Tensor glu(const Tensor& x, std::string_view activation) {
     if (activation == "silu") return run(rf::Silu{});
     if (activation == "gelu") return run(rf::Gelu{});
     if (activation == "gelu_tanh") return run(rf::GeluTanh{});
-    TORCH_CHECK_VALUE(activation == "relu", "rowfuse: activation: '", activation, "' is not silu, gelu, gelu_tanh or relu");
+    TORCH_CHECK_VALUE(activation == "relu", "rowfuse: activation: '", activation,
+                      "' is not silu, gelu, gelu_tanh or relu");
     return run(rf::Relu{});
   });
   return y;
@@ -42,14 +43,18 @@ struct Cache {
   rf::PerRow<float> scales;
   rf::RowIndex<std::int64_t> index{};
 
-  Cache(const Call& call, const Tensor& tokens, const Tensor& cache, const Tensor& scale_tensor, const Tensor& slots) {
-    TORCH_CHECK_VALUE(cache.dim() >= 2 && cache.device() == tokens.device() && cache.sizes().slice(1) == tokens.sizes().slice(1),
-                      "rowfuse: cache: must be on the input's device, with its shape after the first axis");
+  Cache(const Call& call, const Tensor& tokens, const Tensor& cache, const Tensor& scale_tensor,
+        const Tensor& slots) {
+    TORCH_CHECK_VALUE(
+        cache.dim() >= 2 && cache.device() == tokens.device() &&
+            cache.sizes().slice(1) == tokens.sizes().slice(1),
+        "rowfuse: cache: must be on the input's device, with its shape after the first axis");
     const Call whole(cache);
     codes = whole.matrix<__nv_fp8_e4m3>(cache, "cache");
     scales = whole.per_row<float>(scale_tensor, "scales");
     const auto entries = call.per_row<const std::int64_t>(slots, "slots");
-    index = rf::row_index(entries.data(), entries.size(), c10::multiply_integers(whole.row_shape().slice(1)));
+    index = rf::row_index(entries.data(), entries.size(),
+                          c10::multiply_integers(whole.row_shape().slice(1)));
   }
 };
 
@@ -66,9 +71,11 @@ void scatter_fp8(const Tensor& x, const Tensor& cache, const Tensor& scales, con
   mark_changed(scales);
 }
 
-Tensor gather_fp8(const Tensor& cache, const Tensor& scales, const Tensor& slots, at::ScalarType dtype) {
+Tensor gather_fp8(const Tensor& cache, const Tensor& scales, const Tensor& slots,
+                  at::ScalarType dtype) {
   refuse_gradients(cache, scales);
-  TORCH_CHECK_VALUE(cache.is_cuda() && cache.dim() >= 2, "rowfuse: cache: must be on a GPU, with two axes or more");
+  TORCH_CHECK_VALUE(cache.is_cuda() && cache.dim() >= 2,
+                    "rowfuse: cache: must be on a GPU, with two axes or more");
   at::DimVector shape(cache.sizes());
   shape.front() = slots.numel();
   Tensor y = allocate(shape, dtype, cache.device());
@@ -87,6 +94,10 @@ Tensor gather_fp8(const Tensor& cache, const Tensor& scales, const Tensor& slots
 TORCH_LIBRARY_FRAGMENT(rowfuse, library) {
   using extension::define;
   define(library, "glu", "(Tensor x, str activation='silu') -> Tensor", TORCH_FN(extension::glu));
-  define(library, "scatter_fp8", "(Tensor x, Tensor(a!) cache, Tensor(b!) scales, Tensor slots) -> ()", TORCH_FN(extension::scatter_fp8));
-  define(library, "gather_fp8", "(Tensor cache, Tensor scales, Tensor slots, ScalarType dtype) -> Tensor", TORCH_FN(extension::gather_fp8));
+  define(library, "scatter_fp8",
+         "(Tensor x, Tensor(a!) cache, Tensor(b!) scales, Tensor slots) -> ()",
+         TORCH_FN(extension::scatter_fp8));
+  define(library, "gather_fp8",
+         "(Tensor cache, Tensor scales, Tensor slots, ScalarType dtype) -> Tensor",
+         TORCH_FN(extension::gather_fp8));
 }

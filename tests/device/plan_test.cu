@@ -24,7 +24,8 @@ TEST(Plan, EveryWidthGetsAValidPlanAndGrid) {
   for (Index cols = 0; cols < 40000; ++cols) {
     const rf::Plan plan = rf::plan_for(cols);
     ASSERT_TRUE(detail::check_plan(plan, cols).ok()) << cols;
-    const detail::Grid segments = detail::grid_of_segments(1000, cols, cols % 8 == 0);
+    const detail::Grid segments =
+        detail::grid_of_segments(cols % 3 == 0 ? 9 : 1000, cols, {16, 16, 20, 0}, cols % 8 == 0);
     const Index capacity = Index{segments.team_size} * segments.packs * 8;
     ASSERT_GE(segments.segments_per_row * capacity, cols);
     ASSERT_LT((segments.segments_per_row - 1) * capacity, std::max<Index>(cols, 1));

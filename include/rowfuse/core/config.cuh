@@ -42,9 +42,6 @@
 #endif
 #define ROWFUSE_DEVICE __device__ __forceinline__
 
-#ifndef MINB
-#define MINB 0
-#endif
 #ifndef TUNE
 #define TUNE(x) x
 #endif

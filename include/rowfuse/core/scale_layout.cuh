@@ -93,7 +93,8 @@ class ScaleGrid {
   }
 
   [[nodiscard]] ROWFUSE_HOST_DEVICE unsigned count() const { return padded_rows_ * padded_groups_; }
-  [[nodiscard]] ROWFUSE_HOST_DEVICE bool has_padding() const { return padding_jobs_ > 0; }
+  /// How many workers can share the padding.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE unsigned padding_jobs() const { return padding_jobs_; }
 
   [[nodiscard]] ROWFUSE_HOST_DEVICE unsigned index(unsigned row, unsigned group) const {
     return row * steps_.row + row / 32 * steps_.rows_32 + row / 128 * steps_.rows_128 +

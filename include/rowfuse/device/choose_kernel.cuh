@@ -1,5 +1,5 @@
-// Which kernel serves a launch. A pipeline that reduces has nine, and any other has three. One that
-// takes two passes runs the same kernel twice, after a small one that resets its scales.
+// Which kernel serves a launch. A pipeline that reduces has nine, and any other up to four. One
+// that takes two passes runs the same kernel twice, after a small one that resets its scales.
 #pragma once
 
 #include "../core/config.cuh"
@@ -67,8 +67,11 @@ static Kernels choose_kernels([[maybe_unused]] const Plan& plan, [[maybe_unused]
     return {in_registers<small_tile, false, AnyTeam, Stages>()};
   } else {
     if (!aligned) return {in_registers<small_tile, false, AnyTeam, Stages>()};
-    return {grid.packs == large_tile ? in_registers<large_tile, true, AnyTeam, Stages>()
-                                     : in_registers<small_tile, true, AnyTeam, Stages>()};
+    if constexpr (gains_from_large_tiles(column_cost<Stages>)) {
+      if (grid.packs == large_tile) return {in_registers<large_tile, true, AnyTeam, Stages>()};
+    }
+    return {grid.packs == 1 ? in_registers<1, true, AnyTeam, Stages>()
+                            : in_registers<small_tile, true, AnyTeam, Stages>()};
   }
 }
 

@@ -18,8 +18,12 @@ inline constexpr Index min_cols_per_block = 2048;
 inline constexpr int max_threads_of_shared_block = 2 * SharingTeam::max_size;
 /// The longest part of a row that one team takes when no stage reduces.
 inline constexpr Index max_segment = 4096;
-/// From here on, sharing a thread's fixed work among twice the values is worth the longer latency.
+/// A small input then waits for each thread's instructions in turn, so it is cut finer.
+inline constexpr Index max_values_for_single_packs = Index{1} << 18;
+inline constexpr Index tiny_segment = 1024;
 inline constexpr Index min_values_for_large_tiles = Index{1} << 22;
+/// The idle blocks that are added, at most, to zero the padding of scales.
+inline constexpr Index max_padding_blocks = 256;
 /// A dependent launch of fewer blocks or clusters takes up to 0.2 us longer, so idle ones are
 /// added.
 inline constexpr Index min_launch_size = 8;
@@ -40,6 +44,9 @@ struct Grid {
   Index cols_per_team;
   Index teams;
   int packs;
+  /// False for segments.
+  bool whole_rows = true;
+  Index padding_jobs = 0;
 
   [[nodiscard]] constexpr int block_size() const { return team_size * teams_per_block; }
   [[nodiscard]] constexpr Index blocks() const { return divide_up(teams, teams_per_block); }
@@ -61,16 +68,28 @@ constexpr Grid grid_of_rows(Index rows, Index cols, const Plan& plan) {
   return make_grid(rows, cols, plan, 1, plan.packs_per_thread == small_tile);
 }
 
-inline Grid grid_of_segments(Index rows, Index cols, bool aligned) {
-  const Index width = divide_up(cols, std::max<Index>(divide_up(cols, max_segment), 1));
-  const int packs = aligned && rows * cols >= TUNE(min_values_for_large_tiles) &&
-                            width > 2 * warp_size * pack_size
-                        ? large_tile
-                        : small_tile;
+/// Whether a large input is held up by instructions, so that four packs should share a thread's
+/// fixed work.
+constexpr bool gains_from_large_tiles(ColumnCost column) {
+  return column.bits_moved < 24 && 2 * column.bits_read > column.bits_moved;
+}
+
+constexpr Grid grid_of_segments(Index rows, Index cols, ColumnCost column, bool aligned) {
+  const Index values = rows * cols;
+  const bool tiny = aligned && values <= max_values_for_single_packs;
+  const Index width =
+      divide_up(cols, std::max<Index>(divide_up(cols, tiny ? tiny_segment : max_segment), 1));
+  const bool large = aligned && gains_from_large_tiles(column) &&
+                     values >= min_values_for_large_tiles &&
+                     width > Index{small_tile} * warp_size * pack_size;
+  const int packs = tiny ? 1 : large ? large_tile : small_tile;
   const Plan plan{Residence::registers,
                   static_cast<int>(team_size_for(divide_up(width, Index{packs} * pack_size))),
                   packs};
-  return make_grid(rows, cols, plan, std::max<Index>(divide_up(cols, plan.capacity()), 1), true);
+  const Index segments = std::max<Index>(divide_up(cols, plan.capacity()), 1);
+  Grid grid = make_grid(rows, cols, plan, segments, /*can_share=*/segments == 1);
+  grid.whole_rows = false;
+  return grid;
 }
 
 /// For jobs of up to a few thousand values, such as resetting the scales of blocks.

@@ -82,7 +82,8 @@ ROWFUSE_DEVICE void write_padding(const Stages& stages, const Work& work) {
 }
 
 /// Releasing only after the wait keeps a chain from running ahead by more than one kernel, which
-/// would crowd the blocks of later kernels onto few multiprocessors.
+/// would crowd the blocks of later kernels onto few multiprocessors. The three kernels of a
+/// two-pass call do release first: on small inputs, each is over before the next could start.
 ROWFUSE_DEVICE void take_turn() {
   wait_for_previous_kernel();
   release_next_kernel();
@@ -97,16 +98,17 @@ template <class Stages>
 inline constexpr int min_blocks<Tile<small_tile, true>, BlockTeam, Stages> = 0;
 template <class Stages>
 inline constexpr int min_blocks<Tile<small_tile, true>, HalfBlockTeam, Stages> =
-    column_cost<Stages>.bits_held <= 48 ? 0 : 1;
+    column_cost<Stages>.bits_held <= 48 && !any_grouped<Stages> ? 0 : 1;
 
 template <int Packs, class Stages>
-inline constexpr int min_blocks<Tile<Packs, true>, AnyTeam, Stages> = MINB;
+inline constexpr int min_blocks<Tile<Packs, true>, AnyTeam, Stages> = 0;
 template <class Tile, class Stages>
 inline constexpr int min_blocks<Tile, SquareTeam, Stages> = 2;
 
 template <class Tile, class Team, class Stages>
 static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, Team, Stages>))
     register_kernel(const __grid_constant__ Stages stages, const Work work) {
+  if (takes_two_passes<Stages>) release_next_kernel();
   Team team;
   const Index index = team.index();
   const Share share = share_of<Tile, Stages>(work, team, index);
@@ -140,7 +142,8 @@ static __global__ void __launch_bounds__(max_team_size, 1)
 
 template <class Stages>
 static __global__ void reset_kernel(const __grid_constant__ Stages stages) {
-  take_turn();
+  release_next_kernel();
+  wait_for_previous_kernel();
   share_over_grid(
       [&](Index worker, Index workers) { reset_shared_scales(stages, worker, workers); });
 }

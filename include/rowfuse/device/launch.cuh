@@ -26,8 +26,17 @@ static inline cudaError_t launch_kernel(const void* function, void** arguments, 
                                         int cluster_size, bool dependent, cudaStream_t stream) {
   cudaLaunchAttribute attributes[2] = {};
   cudaLaunchConfig_t config{};
-  config.gridDim = dim3(static_cast<unsigned>(std::max(grid.blocks(), min_launch_size)));
-  config.blockDim = dim3(grid.team_size, grid.teams_per_block);
+  const Index warps_per_block = divide_up(grid.team_size / warp_size, cluster_size);
+  config.blockDim = cluster_size > 1 ? dim3(static_cast<unsigned>(warps_per_block * warp_size))
+                                     : dim3(grid.team_size, grid.teams_per_block);
+  const Index idle =
+      grid.padding_jobs == 0
+          ? 0
+          : std::min(divide_up(grid.padding_jobs, Index{config.blockDim.x} * config.blockDim.y),
+                     max_padding_blocks) /
+                cluster_size;
+  const auto count = static_cast<unsigned>(std::max(grid.blocks() + idle, min_launch_size));
+  config.gridDim = cluster_size > 1 ? dim3(cluster_size, count) : dim3(count);
   config.stream = stream;
   config.attrs = attributes;
   if (dependent) {
@@ -36,10 +45,6 @@ static inline cudaError_t launch_kernel(const void* function, void** arguments, 
     attribute.val.programmaticStreamSerializationAllowed = 1;
   }
   if (cluster_size > 1) {
-    const Index warps_per_block = divide_up(grid.team_size / warp_size, cluster_size);
-    config.blockDim = dim3(static_cast<unsigned>(warps_per_block * warp_size));
-    config.gridDim =
-        dim3(cluster_size, static_cast<unsigned>(std::max(grid.teams, min_launch_size)));
     cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
     attribute.id = cudaLaunchAttributeClusterDimension;
     attribute.val.clusterDim = {config.gridDim.x, 1, 1};
@@ -67,9 +72,12 @@ static cudaError_t launch_pass(const Stages& stages, Kernels kernels, const Grid
   const int cluster_size = kernels.spread != nullptr && facts.has_sm90_features()
                                ? cluster_size_for(grid, column_cost<Stages>, facts.multiprocessors)
                                : 1;
-  const Prefetch prefetch = plan_prefetch(grid, column_cost<Stages>, facts, dependent);
+  const Prefetch prefetch = plan_prefetch(
+      grid, column_cost<Stages>, facts, dependent && (work.measuring || !takes_two_passes<Stages>));
   work.early_teams = prefetch.early;
-  work.look_ahead = plan_look_ahead(stages, grid, prefetch.look_ahead, work.measuring);
+  // Two passes are served best by leaving L2 to what the first has read.
+  if constexpr (!takes_two_passes<Stages>)
+    work.look_ahead = plan_look_ahead(stages, grid, prefetch.look_ahead);
   void* arguments[] = {const_cast<Stages*>(&stages), &work};
   return launch_kernel((cluster_size > 1 ? kernels.spread : kernels.plain)->function, arguments,
                        grid, cluster_size, dependent, options.stream);
@@ -87,9 +95,10 @@ static Status launch_stages(const Stages& stages, Index rows, Index cols, const 
   const bool aligned = has_aligned_packs(stages, cols);
   Grid grid = runs_in_squares<Stages> ? grid_of_squares(rows, cols)
               : any_reduces<Stages>   ? grid_of_rows(rows, cols, plan)
-                                      : grid_of_segments(rows, cols, aligned);
+                                      : grid_of_segments(rows, cols, column_cost<Stages>, aligned);
   if (any_grouped<Stages> || takes_two_passes<Stages>) grid = with_paired_lanes(grid);
-  if (grid.blocks() >= IndexDivisor::limit) {
+  grid.padding_jobs = padding_jobs(stages);
+  if (grid.blocks() + max_padding_blocks >= IndexDivisor::limit) {
     return Status::failure(StatusCode::unsupported, "input", "needs 2^31 thread blocks or more");
   }
   const Kernels kernels = choose_kernels<Stages>(plan, grid, aligned);
@@ -101,7 +110,7 @@ static Status launch_stages(const Stages& stages, Index rows, Index cols, const 
             static_cast<unsigned>(grid.segments_per_row),
             IndexDivisor(grid.segments_per_row),
             static_cast<int>(cols - (grid.segments_per_row - 1) * segment_cols),
-            has_padding(stages),
+            grid.padding_jobs > 0,
             /*measuring=*/true,
             0,
             {}};

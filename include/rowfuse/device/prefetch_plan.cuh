@@ -22,6 +22,8 @@ inline constexpr Index max_look_ahead_bytes = Index{2} << 20;
 /// the full distance up to the first of these, and not at all from the second.
 inline constexpr Index few_bytes_per_sm = Index{48} << 10;
 inline constexpr Index saturating_bytes_per_sm = Index{112} << 10;
+/// Teams that do not reduce never hold their loads back, and saturate sooner.
+inline constexpr Index saturating_bytes_of_segments = Index{58} << 10;
 
 /// In teams; 0 turns it off.
 struct Prefetch {
@@ -31,17 +33,20 @@ struct Prefetch {
 
 inline Prefetch plan_prefetch(const Grid& grid, ColumnCost column, KernelFacts facts,
                               bool dependent) {
+  const Index scale8 = 8;
   constexpr Index registers_per_sm = 65536;
   constexpr Index threads_per_sm = 2048;
   const Index team_bytes = std::max<Index>(grid.cols_per_team * column.bits_read / 8, 1);
   const Index distance =
-      std::min(facts.l2_megabytes * look_ahead_bytes_per_l2_megabyte, max_look_ahead_bytes);
+      TUNE(scale8) *
+      std::min(facts.l2_megabytes * look_ahead_bytes_per_l2_megabyte, max_look_ahead_bytes) / 8;
   const Index resident_threads =
       std::min(registers_per_sm / round_up(facts.registers, 8), threads_per_sm);
   const Index resident_teams = resident_threads / grid.block_size() * grid.teams_per_block;
-  const Index range = TUNE(saturating_bytes_per_sm) - few_bytes_per_sm;
-  const Index room =
-      std::clamp<Index>(TUNE(saturating_bytes_per_sm) - resident_teams * team_bytes, 0, range);
+  const Index saturating =
+      grid.whole_rows ? TUNE(saturating_bytes_per_sm) : TUNE(saturating_bytes_of_segments);
+  const Index range = saturating - few_bytes_per_sm;
+  const Index room = std::clamp<Index>(saturating - resident_teams * team_bytes, 0, range);
   const Index early = std::min(divide_up(2 * distance, team_bytes), grid.teams);
   return {static_cast<unsigned>(dependent ? early : 0),
           static_cast<unsigned>(distance * room / range / team_bytes)};
@@ -74,6 +79,7 @@ ROWFUSE_HOST_DEVICE LookAhead plan_look_ahead(const Stages& stages, const Grid& 
   if (teams == 0 || limit <= 0) return ahead;
 
   ahead.teams = limit;
+  ahead.rows = (backwards ? -rows : rows) * team_rows;
   int count = 0;
   for_each_item(stages, [&](const auto& stage) {
     if (::cuda::std::decay_t<decltype(stage)>::indexed) return;

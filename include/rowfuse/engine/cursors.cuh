@@ -122,10 +122,11 @@ struct GroupCursor {
   ROWFUSE_DEVICE void prefetch(const Tile& tile, bool /*weights*/) const {
     ROWFUSE_UNROLL
     for (int p = 0; p < Tile::packs; ++p) {
-      // Measured scales have just been written.
-      if (::cuda::std::is_const_v<T> && tile.holds(p)) {
-        prefetch_to_l2(view.at(row, first_col + tile.offset(p)));
-      }
+      // Measured scales have just been written, and many prefetches of one line queue up.
+      const Index col = first_col + tile.offset(p);
+      const bool leads =
+          static_cast<unsigned>(row) % Rows == 0 && static_cast<unsigned>(col) % Cols == 0;
+      if (::cuda::std::is_const_v<T> && leads && tile.holds(p)) prefetch_to_l2(view.at(row, col));
     }
   }
 

@@ -91,14 +91,14 @@ ROWFUSE_HOST_DEVICE void for_each_group([[maybe_unused]] const Team& team, const
 }
 
 template <class Stages>
-ROWFUSE_HOST_DEVICE bool has_padding(const Stages& stages) {
-  bool padded = false;
+ROWFUSE_HOST_DEVICE Index padding_jobs(const Stages& stages) {
+  Index jobs = 0;
   for_each_view(stages, [&]([[maybe_unused]] const auto& view) {
     if constexpr (is_group_output<::cuda::std::decay_t<decltype(view)>>) {
-      padded = padded || view.grid.has_padding();
+      jobs += view.grid.padding_jobs();
     }
   });
-  return padded;
+  return jobs;
 }
 
 /// One worker's share of zeroing the padding of every scale layout that the stages write.

@@ -61,7 +61,8 @@ inline constexpr ColumnCost column_cost<Matrix<T>>{0, 0, storage_bits<T>, 0};
 template <class S>
 inline constexpr ColumnCost column_cost<S, ::cuda::std::enable_if_t<is_stage<S>>> =
     column_cost<decltype(::cuda::std::declval<S>().operands())> +
-    column_cost<decltype(::cuda::std::declval<S>().outputs())> + ColumnCost{0, 0, 0, S::reduces};
+    column_cost<decltype(::cuda::std::declval<S>().outputs())> +
+    ColumnCost{0, 0, 0, S::reduces || S::group_cols > 0};
 template <class... Ts>
 inline constexpr ColumnCost column_cost<Tuple<Ts...>> = (ColumnCost{} + ... + column_cost<Ts>);
 

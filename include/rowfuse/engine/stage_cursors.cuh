@@ -24,6 +24,7 @@ struct LookAhead {
   static constexpr int max_matrices = 4;
 
   Index teams;
+  Index rows;
   Index bytes[max_matrices];
 };
 
@@ -31,6 +32,12 @@ template <class Cursor>
 inline constexpr bool reads_matrix = false;
 template <class T>
 inline constexpr bool reads_matrix<PackCursor<T, false>> = true;
+
+/// All teams meet a new block's scale at once, and would all wait for it.
+template <class Cursor>
+inline constexpr bool reads_blocks = false;
+template <class T>
+inline constexpr bool reads_blocks<GroupCursor<const T, block_side, block_side>> = true;
 
 /// Stops the compiler from moving address arithmetic to its first use, past the wait for the
 /// previous kernel, where it would add to the latency.
@@ -72,6 +79,9 @@ struct StageCursors {
         if (matrices == LookAhead::max_matrices) return;
         cursor.first = reinterpret_cast<decltype(cursor.first)>(
             reinterpret_cast<const char*>(cursor.first) + ahead.bytes[matrices++]);
+        cursor.prefetch(tile, /*weights=*/false);
+      } else if constexpr (reads_blocks<decltype(cursor)>) {
+        cursor.row += ahead.rows;
         cursor.prefetch(tile, /*weights=*/false);
       }
     });

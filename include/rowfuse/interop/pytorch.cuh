@@ -24,10 +24,13 @@ namespace pytorch {
 template <class T>
 constexpr at::ScalarType scalar_type_of() {
   // In the order of DType.
-  constexpr at::ScalarType types[] = {
-      at::kFloat,       at::kDouble, at::kHalf, at::kBFloat16, at::kFloat8_e4m3fn,
-      at::kFloat8_e5m2, at::kChar,   at::kByte, at::kShort,    at::kUInt16,
-      at::kInt,         at::kUInt32, at::kLong, at::kUInt64, at::kFloat8_e8m0fnu, at::kByte, at::kByte, at::kFloat4_e2m1fn_x2, at::kByte, at::kByte};
+  constexpr at::ScalarType types[] = {at::kFloat,    at::kDouble,        at::kHalf,
+                                      at::kBFloat16, at::kFloat8_e4m3fn, at::kFloat8_e5m2,
+                                      at::kChar,     at::kByte,          at::kShort,
+                                      at::kUInt16,   at::kInt,           at::kUInt32,
+                                      at::kLong,     at::kUInt64,        at::kFloat8_e8m0fnu,
+                                      at::kByte,     at::kByte,          at::kFloat4_e2m1fn_x2,
+                                      at::kByte,     at::kByte};
   return types[static_cast<int>(dtype_of<T>)];
 }
 
@@ -93,8 +96,8 @@ class Call {
     return sizes_.slice(0, sizes_.size() - column_axes_);
   }
 
-  /// The shape of a tensor that holds the input as `T`. A packed type has one axis of bytes in place
-  /// of the normalized ones.
+  /// The shape of a tensor that holds the input as `T`. A packed type has one axis of bytes in
+  /// place of the normalized ones.
   template <class T>
   [[nodiscard]] at::DimVector shape_as() const {
     if (!detail::is_packed<T>) return at::DimVector(sizes_);

@@ -14,8 +14,9 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace pytorch {
 
-/// The option `stochastic` for one launch. It moves on the given generator, or the current device's,
-/// so that `torch.manual_seed` reproduces a run and each replay of a captured graph draws afresh.
+/// The option `stochastic` for one launch. It moves on the given generator, or the current
+/// device's, so that `torch.manual_seed` reproduces a run and each replay of a captured graph draws
+/// afresh.
 inline auto stochastic(const std::optional<at::Generator>& generator = std::nullopt) {
   auto* const state = at::get_generator_or_default<at::CUDAGeneratorImpl>(
       generator, at::cuda::detail::getDefaultCUDAGenerator());
@@ -23,11 +24,12 @@ inline auto stochastic(const std::optional<at::Generator>& generator = std::null
   const std::scoped_lock lock(state->mutex_);
   const at::PhiloxCudaState philox = state->philox_cuda_state(4);
   if (!philox.captured_) return rowfuse::stochastic(philox.seed_.val, philox.offset_.val / 4);
-  return rowfuse::stochastic(RandomSource{{0, philox.offset_intragraph_ / 4},
-                                          /*in_memory=*/true,
-                                          reinterpret_cast<const std::uint64_t*>(philox.seed_.ptr),
-                                          reinterpret_cast<const std::uint64_t*>(philox.offset_.ptr),
-                                          /*offset_shift=*/2});
+  return rowfuse::stochastic(
+      RandomSource{{0, philox.offset_intragraph_ / 4},
+                   /*in_memory=*/true,
+                   reinterpret_cast<const std::uint64_t*>(philox.seed_.ptr),
+                   reinterpret_cast<const std::uint64_t*>(philox.offset_.ptr),
+                   /*offset_shift=*/2});
 }
 
 }  // namespace pytorch

@@ -2,6 +2,7 @@
 // toolkit's conversions branch and take three times as long as the memory access.
 #pragma once
 
+#include <cuda_bf16.h>
 #include <cuda_fp4.h>
 #include <cuda_fp6.h>
 
@@ -55,6 +56,8 @@ class Minifloat {
 #if defined(__CUDA_ARCH_FAMILY_SPECIFIC__) && __CUDA_ARCH__ >= 1000 || \
     defined(__CUDA_ARCH_FEAT_SM100_ALL) || defined(__CUDA_ARCH_FEAT_SM120_ALL)
     if constexpr (bits < 8) return by_instruction<N>(values);
+#elif defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if constexpr (E == 2 && N % 2 == 0) return by_pairs<N>(values);
 #endif
     unsigned magnitudes = 0;
     unsigned signs = 0;
@@ -85,25 +88,46 @@ class Minifloat {
 
   // Adding a large power of two rounds a value into the sum's low bits.
   ROWFUSE_HOST_DEVICE static unsigned magnitude_code(float size) {
-    if constexpr (E == 2) {
-      // Code against value is concave, with a line for each of the three binades.
-      constexpr unsigned bits_of_2_to_23 = 0x4B000000U;
-      unsigned code = bits_of_2_to_23 + Largest;
-      ROWFUSE_UNROLL
-      for (int binade = 0; binade < 3; ++binade) {
-        const unsigned line =
-            exact::to_bits(exact::fma(size, two_to<M> / static_cast<float>(1 << binade),
-                                      0x1p23F + static_cast<float>(binade << M)));
-        code = line < code ? line : code;
-      }
-      return code - bits_of_2_to_23;
-    } else {
-      size = exact::at_most(size, max);
-      const float binade = binade_of<min_exponent>(size);
-      const unsigned steps = exact::to_bits(exact::fma(binade, two_to<23 - M>, size)) & 0xFFU;
-      return steps + (exact::to_bits(binade) >> (23 - M)) - (unsigned{min_exponent + 127} << M);
-    }
+    size = exact::at_most(size, max);
+    const float binade = binade_of<min_exponent>(size);
+    const unsigned steps = exact::to_bits(exact::fma(binade, two_to<23 - M>, size)) & 0xFFU;
+    return steps + (exact::to_bits(binade) >> (23 - M)) - (unsigned{min_exponent + 127} << M);
   }
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  // With three binades, code against magnitude is the least of three lines. Rounded to odd, two
+  // values share each bfloat16 instruction, which FP4 needs to keep up with memory after a norm.
+  template <int N>
+  ROWFUSE_DEVICE static unsigned by_pairs(const float* values) {
+    constexpr unsigned both = 0x00010001U;
+    constexpr unsigned bits_of_128 = 0x4300U * both;
+    const auto pair_of = [](unsigned word) { return bits_as<__nv_bfloat162>(word); };
+    const auto twice = [&](float value) { return pair_of((exact::to_bits(value) >> 16U) * both); };
+    unsigned magnitudes = 0;
+    unsigned signs = 0;
+    ROWFUSE_UNROLL
+    for (int i = 0; i < N / 2; ++i) {
+      const float low = values[i];
+      const float high = values[i + N / 2];
+      unsigned truncated;  // Its NaN is positive.
+      asm("cvt.rz.bf16x2.f32 %0, %1, %2;" : "=r"(truncated) : "f"(high), "f"(low));
+      const unsigned inexact =
+          __vminu2(__byte_perm(exact::to_bits(low), exact::to_bits(high), 0x5410), both);
+      const __nv_bfloat162 sizes = pair_of((truncated | inexact) & ~(both << 15U));
+      const auto line = [&](int binade) {
+        return bits_as<unsigned>(__hfma2(sizes, twice(two_to<M> / static_cast<float>(1 << binade)),
+                                         twice(static_cast<float>(128 + (binade << M)))));
+      };
+      const unsigned codes =
+          __vimin3_u16x2(__vminu2(line(0), line(1)), line(2), bits_of_128 + Largest * both);
+      magnitudes += (codes - bits_of_128) << (i * bits);
+      signs = (signs >> bits) | (truncated & (both << 15U));
+    }
+    constexpr int gap = 16 - N / 2 * bits;
+    const unsigned halves = magnitudes | (signs >> gap);
+    return gap == 0 ? halves : (halves & 0xFFFFU) | (halves >> 16U << (16 - gap));
+  }
+#endif
 
   template <int N>
   ROWFUSE_DEVICE static unsigned by_instruction(const float* values) {
