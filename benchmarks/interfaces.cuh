@@ -99,7 +99,7 @@ void launch_block_level(const Tensors<T>& t, const rf::LaunchOptions& options,
 /// Building every operation three times in each type would take many minutes.
 template <int Op, class T>
 inline constexpr bool has_all_interfaces =
-    ALLI std::is_same_v<T, __nv_bfloat16> && operations[Op].front <= Front::residual &&
+    std::is_same_v<T, __nv_bfloat16> && operations[Op].front <= Front::residual &&
     (operations[Op].norm != Norm::none || operations[Op].coding == Coding::fp8_row ||
      operations[Op].coding == Coding::nvfp4);
 

@@ -42,10 +42,6 @@
 #endif
 #define ROWFUSE_DEVICE __device__ __forceinline__
 
-#ifndef TUNE
-#define TUNE(x) x
-#endif
-
 ROWFUSE_NAMESPACE_BEGIN
 
 /// The type of every size, stride and index.

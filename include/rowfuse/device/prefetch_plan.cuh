@@ -23,7 +23,7 @@ inline constexpr Index max_look_ahead_bytes = Index{2} << 20;
 inline constexpr Index few_bytes_per_sm = Index{48} << 10;
 inline constexpr Index saturating_bytes_per_sm = Index{112} << 10;
 /// Teams that do not reduce never hold their loads back, and saturate sooner.
-inline constexpr Index saturating_bytes_of_segments = Index{58} << 10;
+inline constexpr Index saturating_bytes_of_segments = Index{80} << 10;
 
 /// In teams; 0 turns it off.
 struct Prefetch {
@@ -31,20 +31,17 @@ struct Prefetch {
   unsigned look_ahead;
 };
 
-inline Prefetch plan_prefetch(const Grid& grid, ColumnCost column, KernelFacts facts,
-                              bool dependent) {
-  const Index scale8 = 8;
+constexpr Prefetch plan_prefetch(const Grid& grid, ColumnCost column, KernelFacts facts,
+                                 bool dependent) {
   constexpr Index registers_per_sm = 65536;
   constexpr Index threads_per_sm = 2048;
   const Index team_bytes = std::max<Index>(grid.cols_per_team * column.bits_read / 8, 1);
   const Index distance =
-      TUNE(scale8) *
-      std::min(facts.l2_megabytes * look_ahead_bytes_per_l2_megabyte, max_look_ahead_bytes) / 8;
+      std::min(facts.l2_megabytes * look_ahead_bytes_per_l2_megabyte, max_look_ahead_bytes);
   const Index resident_threads =
       std::min(registers_per_sm / round_up(facts.registers, 8), threads_per_sm);
   const Index resident_teams = resident_threads / grid.block_size() * grid.teams_per_block;
-  const Index saturating =
-      grid.whole_rows ? TUNE(saturating_bytes_per_sm) : TUNE(saturating_bytes_of_segments);
+  const Index saturating = grid.whole_rows ? saturating_bytes_per_sm : saturating_bytes_of_segments;
   const Index range = saturating - few_bytes_per_sm;
   const Index room = std::clamp<Index>(saturating - resident_teams * team_bytes, 0, range);
   const Index early = std::min(divide_up(2 * distance, team_bytes), grid.teams);
@@ -66,8 +63,7 @@ ROWFUSE_HOST_DEVICE Index row_distance(const Matrix<T>& view, Index rows) {
 /// Turns a distance in teams into one in bytes for each matrix, so that a thread only adds. It is
 /// whole rows or, if a row is longer, lies along the row.
 template <class Stages>
-ROWFUSE_HOST_DEVICE LookAhead plan_look_ahead(const Stages& stages, const Grid& grid, Index teams,
-                                              bool backwards) {
+ROWFUSE_HOST_DEVICE LookAhead plan_look_ahead(const Stages& stages, const Grid& grid, Index teams) {
   LookAhead ahead{};
   const Index per_row = grid.segments_per_row;
   const Index team_rows = runs_in_squares<Stages> ? block_side : 1;
@@ -79,7 +75,7 @@ ROWFUSE_HOST_DEVICE LookAhead plan_look_ahead(const Stages& stages, const Grid& 
   if (teams == 0 || limit <= 0) return ahead;
 
   ahead.teams = limit;
-  ahead.rows = (backwards ? -rows : rows) * team_rows;
+  ahead.rows = rows * team_rows;
   int count = 0;
   for_each_item(stages, [&](const auto& stage) {
     if (::cuda::std::decay_t<decltype(stage)>::indexed) return;
@@ -88,7 +84,7 @@ ROWFUSE_HOST_DEVICE LookAhead plan_look_ahead(const Stages& stages, const Grid& 
       if constexpr (is_matrix<View>) {
         const Index elements = rows > 0 ? row_distance(view, rows * team_rows) : teams * team_cols;
         const Index bytes = elements * storage_bits<typename View::value_type> / 8;
-        if (count < LookAhead::max_matrices) ahead.bytes[count++] = backwards ? -bytes : bytes;
+        if (count < LookAhead::max_matrices) ahead.bytes[count++] = bytes;
       }
     });
   });
