@@ -103,7 +103,7 @@ class Case:
         rounding and a little more."""
 
         def close(a: Tensor, b: Tensor, limit: float) -> bool:
-            return bool(torch.dist(a.float().view_as(b), b.float()) <= limit * b.float().norm())
+            return bool(torch.dist(a.float().reshape(b.shape), b.float()) <= limit * b.float().norm())
 
         y, x = exact
         if self.has_residual and not close(got[-1], x, 0.01):

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 FP8 = torch.float8_e4m3fn
@@ -27,23 +26,21 @@ class Fp8:
         return rows * cols * self.code_bits // 8 + scales * self.scale_bytes
 
     def scopes(self, y: Tensor) -> Tensor:
+        """Each scope lies along axes 1 and 3. Codes keep this shape, in which they fuse best."""
         rows, cols = y.shape
-        if self.down > 1:
-            y = F.pad(y, (0, 0, 0, -rows % self.down)) if rows > self.down else y
         down, across = min(self.down or rows, rows), self.across or cols
-        return y.view(-1, down, cols // across, across)
+        return y.view(-1, 1, 1, across) if down == 1 else y.view(-1, down, cols // across, across)
 
     def peaks(self, y: Tensor) -> Tensor:
         return self.scopes(y).abs().amax((1, 3), keepdim=True)
 
     def times(self, y: Tensor, factors: Tensor) -> Tensor:
         scopes = self.scopes(y)
-        scaled = scopes * factors.view(scopes.shape[0], 1, -1, 1)
-        return scaled.view(-1, y.shape[1])[: y.shape[0]]
+        return scopes * factors.view(scopes.shape[0], 1, -1, 1)
 
     def encode(self, y: Tensor) -> Outputs:
         scales = self.peaks(y).clamp(min=1e-30) / 448
-        return self.times(y, scales.reciprocal()).to(FP8), scales
+        return self.times(y, scales.reciprocal()).to(FP8).view_as(y), scales
 
     def decode(self, outputs: Outputs) -> Tensor:
         return self.times(outputs[0].float(), outputs[1].float())
@@ -55,7 +52,7 @@ class Mxfp8(Fp8):
     def encode(self, y: Tensor) -> Outputs:
         exponents = ((self.peaks(y) / 448).view(torch.int32) + 0x7FFFFF) >> 23
         factors = ((254 - exponents) << 23).view(torch.float32)
-        return self.times(y, factors).to(FP8), exponents.to(torch.uint8)
+        return self.times(y, factors).to(FP8).view_as(y), exponents.to(torch.uint8)
 
     def decode(self, outputs: Outputs) -> Tensor:
         return self.times(outputs[0].float(), torch.exp2(outputs[1].view(torch.uint8) - 127.0))
@@ -72,7 +69,7 @@ class Nvfp4(Fp8):
         size = scaled.abs()
         steps = torch.minimum(2 * size, size + 2).minimum(size / 2 + 4).clamp(max=7).round()
         codes = steps.to(torch.uint8) + 8 * (scaled < 0).to(torch.uint8)
-        return codes[:, 0::2] + 16 * codes[:, 1::2], scales
+        return (codes[..., 0::2] + 16 * codes[..., 1::2]).view(len(y), -1), scales
 
     def decode(self, outputs: Outputs) -> Tensor:
         pairs = outputs[0].view(torch.uint8).int()

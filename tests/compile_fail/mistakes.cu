@@ -89,7 +89,7 @@ void quantizer_mistakes(rf::Matrix<float> x, rf::Matrix<__nv_fp8_e4m3> q, rf::Ma
   *s = rf::convert(x, rf::quantize_mx(q, groups));
   // error: NVFP4 codes must be
   *s = rf::convert(rf::dequantize_nvfp4(q, blocks, 1.0F), y);
-  // error: a block quantizer none
+  // error: none if it computes a scale that rows share
   *s = rf::convert(x, rf::scatter(rf::quantize_per_block(q, groups), index));
   // error: a stochastic cast takes noise
   rf::cast<__half, rf::Rounding::stochastic>(1.0F);

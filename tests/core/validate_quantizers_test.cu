@@ -58,7 +58,8 @@ TEST_F(ValidateQuantizers, NamesBadParameters) {
     EXPECT_EQ(verdict(x, rf::quantize_per_block(q, groups, rf::clamp_peak(floor, 2))),
               "out clamp_peak: needs a finite floor with 0 <= floor <= ceiling");
   }
-  EXPECT_EQ(verdict(x, rf::store(y, rf::stochastic(nullptr))), "out random state: data is null");
+  EXPECT_EQ(verdict(x, rf::store(y, rf::stochastic(nullptr))), "random state: data is null");
+  EXPECT_EQ(verdict(rf::dequantize(q, NAN), y), "x scale: must be finite");
   EXPECT_STREQ(
       rf::validate(rf::recipe::glu(x.columns(0, 39), rf::Silu{}, y.columns(0, 19))).message(),
       "x: has an odd width, so it has no two halves");
@@ -79,11 +80,13 @@ TEST_F(ValidateQuantizers, InPlaceNeedsTheSameMappingAndOnePass) {
   EXPECT_EQ(verdict(source, rf::quantize_per_group<32>(q, groups)), "ok");
   EXPECT_EQ(verdict(source, rf::quantize_per_group<64>(q, groups)).substr(0, 29),
             "out scales: overlaps x scales");
-  const std::string rule = "; indexed rows and scales that rows share cannot be in place";
+  const std::string rule = "; a computed scale that rows share cannot be in place";
   const auto scale = rf::per_tensor(at(3000));
   EXPECT_EQ(verdict(rf::dequantize(q, scale), rf::quantize_per_tensor(q, scale)),
             "out scale: overlaps x scales" + rule);
-  EXPECT_EQ(verdict(rf::gather(x, rf::row_index(at<int>(4000), 6)), x), "out: overlaps x" + rule);
+  const auto index = rf::row_index(at<int>(4000), 6);
+  EXPECT_EQ(verdict(rf::gather(x, index), x).substr(0, 15), "out: overlaps x");
+  EXPECT_EQ(verdict(rf::gather(x, index), rf::scatter(x, index)), "ok");
 }
 
 TEST_F(ValidateQuantizers, NamesBadIndices) {

@@ -102,6 +102,10 @@ TEST_P(Exact, DivisorsGiveTheBitsOfADivision) {
       identical(evaluate(place(), Function::static_quotient, dividends, scales), quotients));
 }
 
+TEST_P(Exact, AHugeQuotientOfATinyScaleIsFinite) {
+  EXPECT_NEAR(evaluate(place(), Function::static_quotient, {1e15}, {1e-20})[0], 1e35, 1e29);
+}
+
 TEST_P(Exact, SpecialValuesSurviveAnyFlags) {
   const Values specials = {
       0, 0x1p-149, 0x3p-140, 0x1p-126, 1, 3, 0x1p127, reference::infinity, reference::nan};

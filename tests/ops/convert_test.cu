@@ -44,6 +44,10 @@ TEST_P(Convert, WideTypesDoNotPassThroughFloat) {
   run(place(), rf::recipe::convert(x.matrix(2), integers.matrix(2)));
   EXPECT_EQ(halves.values(), (Values{1 + 0x1p-10, reference::infinity}));
   EXPECT_EQ(integers.values(), (Values{1, 0x1p40 + 1}));
+
+  x.write({1 - 0x1p-30, 0x1p40});
+  run(place(), rf::recipe::convert(x.matrix(2), rf::store(halves.matrix(2), rf::toward_zero())));
+  EXPECT_EQ(halves.values(), (Values{1 - 0x1p-11, 65504}));
 }
 
 }  // namespace

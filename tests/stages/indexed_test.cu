@@ -34,6 +34,17 @@ TEST_P(Indexed, ScatterAndGatherSkipWhatIsOutOfRange) {
   }
 }
 
+TEST_P(Indexed, ASkippedRowIsZeroWhateverTheZeroPoint) {
+  const Buffer<std::uint8_t> codes(place(), Values{130});
+  const Buffer<int> slots(place(), Values{-1, 0});
+  const Buffer<float> y(place(), 2);
+  run(place(),
+      rf::recipe::convert(rf::gather(rf::dequantize(codes.matrix(1), 0.5F, rf::zero_points(128)),
+                                     rf::row_index(slots.data(), 2)),
+                          y.matrix(1)));
+  EXPECT_TRUE(identical(y.values(), {0, 1}));
+}
+
 template <class Sink, class Source>
 void check_cache(Place place, const reference::Recipe& recipe, Sink sink, Source source) {
   constexpr Index heads = 3;

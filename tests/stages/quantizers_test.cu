@@ -174,7 +174,13 @@ TEST_P(Quantizers, KnownMxValues) {
   const Coded<E4m3, E8m0> q(place(), recipe_for<E4m3>(Rule::mx, 1, 32), 2, 1);
   const Buffer<Bf16> y(place(), 2);
   run(place(), rf::recipe::convert(x.matrix(1), rf::quantize_mx(q.codes(), q.groups())));
-  run(place(), rf::recipe::convert(rf::dequantize_mx(q.codes(), q.groups()), y.matrix(1)));
+  const Buffer<float> whole(place(), 2);
+  const Buffer<float> rounded(place(), 2);
+  run(place(), rf::pipeline(rf::dequantize_mx(q.codes(), q.groups()), rf::add(rf::none),
+                            rf::store(y.matrix(1)), rf::store(whole.matrix(1)),
+                            rf::round_to<__half>(), rf::store(rounded.matrix(1))));
+  EXPECT_EQ(whole.values(), (Values{480, reference::f32.largest}));
+  EXPECT_EQ(rounded.values(), (Values{480, 65504}));
   EXPECT_EQ(bits_of(q.scales.elements()[0]), 128U);
   EXPECT_EQ(y.values(), (Values{480, reference::bf16.largest}));
 
@@ -187,14 +193,14 @@ TEST_P(Quantizers, KnownMxValues) {
 TEST_P(Quantizers, OnlyFiniteCodesAndScalesSaturate) {
   const Buffer<E5m2> codes(place(), 2);
   codes.write({from_bits<E5m2>(0x7C), from_bits<E5m2>(0xFB)});
-  const Buffer<float> y(place(), 2);
+  const Buffer<Bf16> y(place(), 2);
   for (const double scale : {1e38, reference::infinity}) {
     const Buffer<float> in_memory(place(), Values{scale});
     run(place(),
         rf::recipe::convert(rf::dequantize(codes.matrix(2), rf::per_tensor(in_memory.data())),
                             y.matrix(2)));
     EXPECT_EQ(y.values(),
-              (Values{reference::infinity, scale == 1e38 ? -reference::f32.largest : -scale}));
+              (Values{reference::infinity, scale == 1e38 ? -reference::bf16.largest : -scale}));
   }
 }
 

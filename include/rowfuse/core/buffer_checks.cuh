@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <tuple>
 
 #include "config.cuh"
 #include "element.cuh"
@@ -57,34 +58,44 @@ struct Buffer {
     flag
   };
 
-  struct Groups {
-    int rows;
-    int cols;
+  /// Which element or row serves which of the pipeline's. In place, both sides agree on it.
+  struct Mapping {
+    const void* index;
+    Index rows_per_entry;
+    int group_rows;
+    int group_cols;
     ScaleLayout layout;
+
+    [[nodiscard]] auto tied() const {
+      return std::tie(index, rows_per_entry, group_rows, group_cols, layout);
+    }
   };
 
   Origin origin;
   bool written;
-  /// Cannot be in place: its rows follow an index, or an earlier pass writes it.
+  /// Cannot be in place, because an earlier pass writes it.
   bool exclusive;
   Shape shape;
   Index address;
   Index element_bits;
   Index element_alignment;
   Index cols;
-  Axis outer;
-  Axis inner;
-  /// The rows that it must serve.
-  Index served_rows;
-  Groups groups;
+  // Plain numbers, so that an array of these needs no clearing.
+  Index outer_count;
+  Index outer_stride;
+  Index inner_count;
+  Index inner_stride;
+  /// The rows that it must serve or, for groups, the elements.
+  Index needed;
+  Mapping mapping;
 
-  [[nodiscard]] Index rows() const { return outer.count * inner.count; }
+  [[nodiscard]] Index rows() const { return outer_count * inner_count; }
   [[nodiscard]] Footprint footprint() const {
     const Index unit = unit_of(element_bits);
     return {address,
             ((cols + unit - 1) & -unit) * element_bits / 8,  // NOLINT(bugprone-signed-bitwise)
-            {outer.count, outer.stride * element_bits / 8},
-            {inner.count, inner.stride * element_bits / 8}};
+            {outer_count, outer_stride * element_bits / 8},
+            {inner_count, inner_stride * element_bits / 8}};
   }
 };
 
@@ -93,24 +104,25 @@ inline long long printable(Index value) { return value; }
 
 inline Status check_extent(const Buffer& buffer) {
   const Origin& origin = buffer.origin;
-  if (buffer.cols < 0 || buffer.outer.count < 0 || buffer.inner.count < 0) {
+  if (buffer.cols < 0 || buffer.outer_count < 0 || buffer.inner_count < 0) {
     return origin.refuse("has a negative size");
   }
   // Summed in double, so that absurd sizes cannot wrap round and pass.
   auto elements = static_cast<double>(buffer.cols);
-  for (const Axis axis : {buffer.inner, buffer.outer}) {
+  for (const Axis axis : {Axis{buffer.inner_count, buffer.inner_stride},
+                          Axis{buffer.outer_count, buffer.outer_stride}}) {
     elements += static_cast<double>(axis.count - 1) * static_cast<double>(axis.stride);
   }
   const double rows =
-      static_cast<double>(buffer.outer.count) * static_cast<double>(buffer.inner.count);
-  if (buffer.outer.count > 1 && rows >= static_cast<double>(IndexDivisor::limit)) {
+      static_cast<double>(buffer.outer_count) * static_cast<double>(buffer.inner_count);
+  if (buffer.outer_count > 1 && rows >= static_cast<double>(IndexDivisor::limit)) {
     return Status::failure(StatusCode::unsupported, origin.text().chars,
                            "a view with two row strides must have fewer than 2^31 rows");
   }
   if (rows == 0) return {};
-  const Index stride = buffer.outer.count > 1 && buffer.outer.stride < buffer.inner.stride
-                           ? buffer.outer.stride
-                           : buffer.inner.stride;
+  const Index stride = buffer.outer_count > 1 && buffer.outer_stride < buffer.inner_stride
+                           ? buffer.outer_stride
+                           : buffer.inner_stride;
   if (stride < buffer.cols) {
     return origin.refuse("row stride %lld is below the width %lld", printable(stride),
                          printable(buffer.cols));
@@ -120,7 +132,7 @@ inline Status check_extent(const Buffer& buffer) {
   }
   if (buffer.element_bits < 8) {
     const int unit = unit_of(buffer.element_bits);
-    if (buffer.inner.stride % unit != 0 || buffer.outer.stride % unit != 0) {
+    if (buffer.inner_stride % unit != 0 || buffer.outer_stride % unit != 0) {
       return origin.refuse("its row stride is not whole bytes; make it a multiple of %d", unit);
     }
   }
@@ -128,12 +140,10 @@ inline Status check_extent(const Buffer& buffer) {
 }
 
 /// Also cuts the buffer down to the part that is used.
-inline Status check_groups(Buffer& buffer, Index cols) {
+inline Status check_groups(Buffer& buffer) {
   const Origin& origin = buffer.origin;
-  const Buffer::Groups groups = buffer.groups;
-  if (groups.layout > ScaleLayout::tiled) return origin.refuse("has an unknown layout");
-  const Index count = scale_count(divide_up(buffer.served_rows, groups.rows),
-                                  divide_up(cols, groups.cols), groups.layout);
+  if (buffer.mapping.layout > ScaleLayout::tiled) return origin.refuse("has an unknown layout");
+  const Index count = buffer.needed;
   if (count >= ScaleGrid::limit) {
     return Status::failure(StatusCode::unsupported, origin.text().chars,
                            "needs 2^31 elements or more");
@@ -148,8 +158,8 @@ inline Status check_groups(Buffer& buffer, Index cols) {
 
 inline Status check_shape(Buffer& buffer, Index cols) {
   const Origin& origin = buffer.origin;
-  const Index rows = buffer.served_rows;
-  if (buffer.shape == Buffer::Shape::per_group) return check_groups(buffer, cols);
+  const Index rows = buffer.needed;
+  if (buffer.shape == Buffer::Shape::per_group) return check_groups(buffer);
   if (buffer.shape == Buffer::Shape::matrix && (buffer.rows() != rows || buffer.cols != cols)) {
     return origin.refuse("is %lld x %lld, but the input is %lld x %lld", printable(buffer.rows()),
                          printable(buffer.cols), printable(rows), printable(cols));
@@ -191,15 +201,12 @@ inline Status check_overlap(const Buffer& output, const Buffer& other) {
     return output.origin.refuse("overlaps %s, which is also written", other.origin.text().chars);
   }
   if (output.exclusive || other.exclusive) {
-    return output.origin.refuse(
-        "overlaps %s; indexed rows and scales that rows share cannot be in place",
-        other.origin.text().chars);
+    return output.origin.refuse("overlaps %s; a computed scale that rows share cannot be in place",
+                                other.origin.text().chars);
   }
-  const bool same_groups = output.groups.rows == other.groups.rows &&
-                           output.groups.cols == other.groups.cols &&
-                           output.groups.layout == other.groups.layout;
   const bool in_place = output.shape == other.shape && output.element_bits == other.element_bits &&
-                        same_groups && same_rows(output.footprint(), other.footprint());
+                        output.mapping.tied() == other.mapping.tied() &&
+                        same_rows(output.footprint(), other.footprint());
   if (in_place) return {};
   return output.origin.refuse(
       "overlaps %s but is not in place (the same pointer, element size and strides)",

@@ -1,8 +1,12 @@
 // How elements lie in memory. Those of 4 and 6 bits form a little-endian bit stream.
 #pragma once
 
+// CUDA 12.8's own header has unused parameters.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-parameter"
 #include <cuda_fp4.h>
 #include <cuda_fp6.h>
+#pragma GCC diagnostic pop
 
 #include "config.cuh"
 

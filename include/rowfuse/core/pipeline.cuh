@@ -54,10 +54,7 @@ auto pipeline(const Source& source, const Steps&... steps) {
   } else {
     static_assert((Source::is_sink || ... || Steps::is_sink),
                   "rowfuse: the pipeline writes nothing; add rf::store(y) or a quantizer");
-    Source first = source;
-    // Where a pipeline only decodes and stores, the stored value is the one that must stay finite.
-    if constexpr (Source::saturates && sizeof...(Steps) == 1) first.limit = (Steps::largest, ...);
-    return Pipeline<Source, Steps...>{detail::tuple_of(first, steps...)};
+    return Pipeline<Source, Steps...>{detail::tuple_of(source, steps...)};
   }
 }
 

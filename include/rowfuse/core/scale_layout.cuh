@@ -137,14 +137,13 @@ template <class T, int Rows, int Cols>
 struct GroupView {
   PerGroup<T> buffer;
   ScaleGrid grid;
-  /// Whether the buffer is long enough, and within the limit.
-  bool fits;
+  /// The elements that the layout needs. `grid` holds only if this is below its limit.
+  Index needed;
 
   ROWFUSE_HOST_DEVICE GroupView(const PerGroup<T>& scales, Index rows, Index cols)
-      : buffer(scales), grid(divide_up(rows, Rows), divide_up(cols, Cols), scales.layout()) {
-    const Index count = scale_count(divide_up(rows, Rows), divide_up(cols, Cols), scales.layout());
-    fits = count <= scales.size() && count < ScaleGrid::limit;
-  }
+      : buffer(scales),
+        grid(divide_up(rows, Rows), divide_up(cols, Cols), scales.layout()),
+        needed(scale_count(divide_up(rows, Rows), divide_up(cols, Cols), scales.layout())) {}
 
   /// The scale of element (`row`, `col`).
   [[nodiscard]] ROWFUSE_HOST_DEVICE T* at(Index row, Index col) const {

@@ -46,10 +46,12 @@ struct Stage {
   static constexpr bool measures = false;
   /// Finds the rows of its views through its `row_map`.
   static constexpr bool indexed = false;
-  /// A source whose finite values saturate at its member `limit`.
-  static constexpr bool saturates = false;
-  /// In a sink, the largest magnitude that does not become Inf.
-  static constexpr float largest = 0x1.FFFFFEp127F;
+  /// A source whose finite values must stay finite, for as long as stages only keep or round them.
+  static constexpr bool decodes = false;
+  /// Passes the values on unchanged or rounded, as every sink does too.
+  static constexpr bool keeps_values = false;
+  /// If not 0, it narrows to a type that makes Inf of much more than this.
+  static constexpr float largest = 0;
 
   /// The views and constants that it reads. The engine loads them and passes their packs.
   [[nodiscard]] ROWFUSE_HOST_DEVICE Tuple<> operands() const { return {}; }

@@ -18,11 +18,10 @@ ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
 /// Gathers the buffers of a pipeline's stages and the first bad parameter.
-template <int Capacity>
 class Arguments {
  public:
-  Arguments(const char* const* stage_names, Index rows, Index cols)
-      : stage_names_(stage_names), rows_(rows), cols_(cols) {}
+  Arguments(Buffer* storage, const char* const* stage_names, Index rows, Index cols)
+      : buffers_(storage), stage_names_(stage_names), rows_(rows), cols_(cols) {}
 
   template <class S>
   void add_stage(const S& stage) {
@@ -34,7 +33,7 @@ class Arguments {
       status_ = origin_.refuse(problem.text);
     }
     served_rows_ = rows_;
-    exclusive_ = S::indexed;
+    mapping_ = {};
     if constexpr (S::indexed) {
       served_rows_ = matrix_of(stage).rows();
       add_index(stage.row_map);
@@ -61,6 +60,8 @@ class Arguments {
     origin_.part = "index";
     if (status_.ok()) status_ = check_index(index.size, index.rows_per_entry, map.has_valid_runs());
     add_vector(index.data, Buffer::Shape::index, index.size);
+    mapping_.index = index.data;
+    mapping_.rows_per_entry = index.rows_per_entry;
     origin_.part = "flag";
     if (index.out_of_range != nullptr) add_vector(index.out_of_range, Buffer::Shape::flag, 1);
   }
@@ -97,7 +98,9 @@ class Arguments {
   template <class T, int Rows, int Cols>
   void add(const GroupView<T, Rows, Cols>& view) {
     add_vector(view.buffer.data(), Buffer::Shape::per_group, view.buffer.size());
-    buffers_[count_ - 1].groups = {Rows, Cols, view.buffer.layout()};
+    Buffer& buffer = buffers_[count_ - 1];
+    buffer.needed = view.needed;
+    buffer.mapping = {mapping_.index, mapping_.rows_per_entry, Rows, Cols, view.buffer.layout()};
   }
 
   void add(const RandomSource& source) {
@@ -118,26 +121,24 @@ class Arguments {
   template <class T>
   void add(T* data, Buffer::Shape shape, Index cols, Axis outer, Axis inner) {
     const auto address = static_cast<Index>(reinterpret_cast<std::uintptr_t>(data));
-    buffers_[count_++] = Buffer{origin_,      !std::is_const_v<T>,
-                                exclusive_,   shape,
-                                address,      storage_bits<T>,
-                                alignof(T),   cols,
-                                outer,        inner,
-                                served_rows_, {}};
+    buffers_[count_++] =
+        Buffer{origin_,         !std::is_const_v<T>, false,        shape,       address,
+               storage_bits<T>, alignof(T),          cols,         outer.count, outer.stride,
+               inner.count,     inner.stride,        served_rows_, mapping_};
   }
 
+  Buffer* buffers_;
   const char* const* stage_names_;
   Index rows_;
   Index cols_;
   // Of the stage that is being added.
   Origin origin_{};
   Index served_rows_ = 0;
-  bool exclusive_ = false;
+  Buffer::Mapping mapping_{};
 
   int stages_ = 0;
   int count_ = 0;
   Status status_;
-  Buffer buffers_[Capacity];
 };
 
 template <class... Stages, int... I>
@@ -146,7 +147,8 @@ Status validate_stages(const Pipeline<Stages...>& pipeline, IndexList<I...> /*in
   constexpr int capacity = ((decltype(std::declval<Stages>().operands())::size +
                              decltype(std::declval<Stages>().outputs())::size + 3) +
                             ...);
-  Arguments<capacity> arguments(pipeline.stage_names, pipeline.rows(), pipeline.cols());
+  Buffer buffers[capacity];
+  Arguments arguments(buffers, pipeline.stage_names, pipeline.rows(), pipeline.cols());
   (arguments.add_stage(detail::item<I>(pipeline.stages)), ...);
   return arguments.check();
 }

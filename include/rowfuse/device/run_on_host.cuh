@@ -12,9 +12,9 @@
 
 ROWFUSE_NAMESPACE_BEGIN
 
-/// Runs a pipeline over host pointers, on the calling thread. The library's stages give the bits
-/// that the GPU gives with the same plan. Functors must be `__host__ __device__`: nvcc turns a host
-/// call of a `__device__` function into an exit.
+/// Runs a pipeline over host pointers, on the calling thread. The library's stages, activations
+/// apart, give the bits that the GPU gives with the same plan. Functors must be `__host__
+/// __device__`: nvcc turns a host call of a `__device__` function into an exit.
 template <class... Stages>
 static Status run_on_host(const Pipeline<Stages...>& pipeline,
                           const std::optional<Plan>& plan = std::nullopt) {

@@ -174,7 +174,7 @@ class BlockRow {
   template <class T, int Rows, int Cols>
   [[nodiscard]] ROWFUSE_DEVICE bool holds_row(const detail::GroupView<T, Rows, Cols>& view,
                                               Index /*row*/) const {
-    return view.fits;
+    return view.needed <= view.buffer.size() && view.needed < detail::ScaleGrid::limit;
   }
   template <class Other>
   [[nodiscard]] ROWFUSE_DEVICE bool holds_row(const Other& /*no rows*/, Index /*row*/) const {

@@ -1,7 +1,7 @@
 // How views reach stages. A cursor is a view's address for one row, and goes through three steps:
 //
 //   cursor_at      address arithmetic only, so that it can run before the previous kernel ends
-//   open           reads what is the same for the whole row, if the row is present
+//   open           reads what is the same for the whole row, or zeros if an index skips it
 //   fetch          reads a tile; the result's `pack(tile, p)` is what a stage gets
 #pragma once
 
@@ -27,7 +27,9 @@ struct Uniform {
   [[nodiscard]] ROWFUSE_DEVICE const T* address() const { return nullptr; }
   template <class Tile>
   ROWFUSE_DEVICE void prefetch(const Tile& /*tile*/, bool /*weights*/) const {}
-  [[nodiscard]] ROWFUSE_HOST_DEVICE Uniform open(bool /*present*/) const { return *this; }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Uniform open(bool present) const {
+    return {present ? value : T{}};
+  }
   template <class Tile>
   [[nodiscard]] ROWFUSE_HOST_DEVICE Uniform fetch(const Tile& /*tile*/, Index /*col*/) const {
     return *this;

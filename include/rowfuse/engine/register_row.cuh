@@ -20,9 +20,10 @@ ROWFUSE_DEVICE void run_in_registers(const TupleItems<IndexList<I...>, Stages...
     return tile.accumulate(values, statistic, map);
   };
   const auto adjust = [&](Line line) { adjust_values(values, line); };
+  bool decoded = false;
   (apply_stage<true>(item<I>(stages),
                      reduce_stage(item<I>(stages), item<I>(fetched), pass, accumulate, adjust),
-                     item<I>(fetched), pass, tile, values),
+                     item<I>(fetched), pass, tile, values, decoded),
    ...);
 }
 

@@ -61,9 +61,10 @@ class RereadRow {
   template <bool Write, class S, class State, class Fetched, class Run>
   ROWFUSE_HOST_DEVICE static void replay(const S& stage, const Reduced<State>& reduced,
                                          const Fetched& fetched, const RowPass<Team>& pass,
-                                         const Run& tile, typename Run::Values& values) {
+                                         const Run& tile, typename Run::Values& values,
+                                         bool& decoded) {
     if constexpr (S::reduces && !S::is_sink) adjust_values(values, reduced.adjustment);
-    apply_stage<Write>(stage, reduced.state, fetched, pass, tile, values);
+    apply_stage<Write>(stage, reduced.state, fetched, pass, tile, values, decoded);
   }
 
   /// Runs the stages that have a state over each of a thread's tiles, then calls `finish`.
@@ -79,7 +80,10 @@ class RereadRow {
       const Index col = first + tile.first_col();
       const auto fetched = fetch_operands(tuple_of(item<I>(opened_)...), tile, col);
       typename Run::Values values{};
-      (replay<Write>(item<I>(stages_), item<I>(states), item<I>(fetched), pass, tile, values), ...);
+      bool decoded = false;
+      (replay<Write>(item<I>(stages_), item<I>(states), item<I>(fetched), pass, tile, values,
+                     decoded),
+       ...);
       finish(tile, values);
     }
   }

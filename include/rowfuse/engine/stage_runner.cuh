@@ -92,12 +92,12 @@ ROWFUSE_HOST_DEVICE auto reduce_stage([[maybe_unused]] const S& stage,
   }
 }
 
-template <int Packs>
-ROWFUSE_HOST_DEVICE void adjust_values(float8 (&values)[Packs], Line line) {
+template <int Packs, class Map>
+ROWFUSE_HOST_DEVICE void adjust_values(float8 (&values)[Packs], Map map) {
   ROWFUSE_UNROLL
   for (int i = 0; i < Packs * pack_size; ++i) {
     float& value = values[i / pack_size][i % pack_size];
-    value = line(value);
+    value = map(value);
   }
 }
 
@@ -133,22 +133,37 @@ ROWFUSE_HOST_DEVICE void run_sink(const S& stage, [[maybe_unused]] const State& 
   }
 }
 
-/// Maps or writes a fetched tile. Sinks run only if `Write`.
+/// Brings finite values within `limit`. The second term brings back Inf, and is otherwise lost.
+template <int Packs>
+ROWFUSE_HOST_DEVICE void saturate_finite(float8 (&values)[Packs], float limit) {
+  adjust_values(values, [=](float value) {
+    return exact::fma(value, 0x1p-149F, exact::saturate(value, limit));
+  });
+}
+
+/// Maps or writes a fetched tile. Sinks run only if `Write`. `decoded` tracks whether the values
+/// are still those of a source that `decodes`.
 template <bool Write, class S, class State, class Fetched, class Team, class Tile>
 ROWFUSE_HOST_DEVICE void apply_stage(const S& stage, const State& state, const Fetched& fetched,
                                      [[maybe_unused]] const RowPass<Team>& pass, const Tile& tile,
-                                     typename Tile::Values& values) {
+                                     typename Tile::Values& values, bool& decoded) {
+  decoded = S::decodes || (decoded && (S::keeps_values || S::is_sink));
   if constexpr (!S::is_sink) {
+    if (S::largest > 0 && decoded) saturate_finite(values, S::largest);
     ROWFUSE_UNROLL
     for (int p = 0; p < Tile::packs; ++p) {
       values[p] = map_pack(stage, state, fetched, tile, p, values[p]);
     }
   } else if constexpr (Write) {
     const Tile own = tile.only_if(fetched.present);
+    typename Tile::Values narrowed;
+    ROWFUSE_UNROLL
+    for (int p = 0; p < Tile::packs; ++p) narrowed[p] = values[p];
+    if (S::largest > 0 && decoded) saturate_finite(narrowed, S::largest);
     if (!pass.measuring) {
-      run_sink(stage, state, fetched, pass.team, own, values);
+      run_sink(stage, state, fetched, pass.team, own, narrowed);
     } else if constexpr (S::measures && !Team::holds_square) {
-      measure_tile(stage, fetched, pass.team, own, values);
+      measure_tile(stage, fetched, pass.team, own, narrowed);
     }
   }
 }

@@ -23,35 +23,39 @@ ROWFUSE_HOST_DEVICE float rough_reciprocal(float a) {
 #endif
 }
 
-/// Keeps a tail normal until its last product, because the GPU's exp2 flushes subnormals.
-inline constexpr int tail_lift_exponent = 32;
-inline constexpr float tail_lift = 0x1p32F;
+/// Keeps a tail normal until its last product.
+inline constexpr float tail_lift = 0x1p64F;
 
 /// `tail_lift` * exp(-a), for `a` in [0, 128].
 ROWFUSE_HOST_DEVICE float lifted_decay(float a) {
   constexpr float log2_e = 0x1.715476p0F;
-  constexpr float ln_2 = 0x1.62E430p-1F;
-  constexpr float ln_2_rest = -0x1.05C610p-29F;
-  // Rounded twice, so that taking the lift off again is exact.
-  const float exponent = exact::add(exact::mul(a, -log2_e), tail_lift_exponent);
-  // What rounding the exponent lost, as a factor 1 + lost.
-  const float unlifted = exact::add(exponent, -tail_lift_exponent);
-  const float lost =
-      exact::fma(unlifted, -ln_2_rest, exact::fma(unlifted, -ln_2, exact::negate(a)));
+  constexpr float log2_e_rest = 0x1.4AE0C0p-26F;
+  // The low bits of `whole` are the lifted power of two that is nearest.
+  constexpr float drops_fraction = 0x1.8p23F + 64;
+  const float whole = exact::fma(a, -log2_e, drops_fraction);
+  const float taken = exact::add(drops_fraction, exact::negate(whole));
+  const float fraction = exact::fma(a, -log2_e_rest, exact::fma(a, -log2_e, taken));
 #ifdef __CUDA_ARCH__
   float power;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(fraction));
 #else
-  const float power = ::exp2f(exponent);
+  const float power = ::exp2f(fraction);
 #endif
-  return exact::fma(power, lost, power);
+  return exact::from_bits(exact::to_bits(power) + (exact::to_bits(whole) << 23U));
 }
 
 /// relu(x) - size / (1 + exp(a)), where `size` is |x| and `a` is not negative.
 ROWFUSE_HOST_DEVICE float less_logistic_tail(float x, float size, float a) {
   const float decay = lifted_decay(a);
   const float sum = exact::add(decay, tail_lift);
+#ifdef PRECISE
+  const float inverse = rough_reciprocal(sum);
+  const float rough = exact::mul(decay, inverse);
+  const float rest = exact::fma(exact::negate(rough), decay, exact::fma(rough, -tail_lift, decay));
+  const float share = exact::fma(rest, inverse, rough);
+#else
   const float share = corrected_quotient(decay, sum, rough_reciprocal(sum));
+#endif
   return exact::fma(exact::negate(size), share, exact::maximum(x, -0.0F));
 }
 

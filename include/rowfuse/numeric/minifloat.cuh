@@ -3,10 +3,9 @@
 #pragma once
 
 #include <cuda_bf16.h>
-#include <cuda_fp4.h>
-#include <cuda_fp6.h>
 
 #include "../core/config.cuh"
+#include "../core/element.cuh"
 #include "exact.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN

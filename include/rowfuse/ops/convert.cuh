@@ -11,18 +11,49 @@
 #include "arguments.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+/// Whether a sink stores plain elements, with or without an index.
+template <class T, class Round>
+constexpr bool is_store(const Store<T, Round>* /*sink*/) {
+  return true;
+}
+constexpr bool is_store(const void* /*other*/) { return false; }
+
+/// Whether a source loads elements that a float cannot hold.
+template <class T>
+constexpr bool loads_wide(const Load<T>* /*source*/) {
+  return is_wider_than_float<T>;
+}
+constexpr bool loads_wide(const void* /*other*/) { return false; }
+
+template <class From, class To, class Round>
+auto cast_recipe(const Load<From>& source, const Store<To, Round>& sink) {
+  static constexpr const char* unnamed[] = {""};
+  return named(
+      rowfuse::pipeline(Cast<From, To, Round>{{}, source.input, sink.output, sink.rounder}),
+      unnamed);
+}
+
+}  // namespace detail
+
 namespace recipe {
 
 /// The pipeline that `convert` launches.
 template <class X, class Out>
 auto convert(const X& x, const Out& out) {
-  if constexpr (detail::is_matrix<X> && detail::is_operand<X> && detail::is_output_matrix<Out>) {
-    using Cast = detail::Cast<typename X::value_type, typename Out::value_type>;
-    static constexpr const char* unnamed[] = {""};
-    return detail::named(rowfuse::pipeline(Cast{{}, x, out}), unnamed);
+  auto source = detail::as_source(x);
+  auto sink = detail::as_sink(out);
+  using Source = decltype(source);
+  using Sink = decltype(sink);
+  constexpr bool stores = detail::is_store(static_cast<Sink*>(nullptr));
+  if constexpr (stores && detail::is_matrix<X> && !Sink::indexed && Source::is_source) {
+    return detail::cast_recipe(source, sink);
   } else {
+    static_assert(!stores || !detail::loads_wide(static_cast<Source*>(nullptr)),
+                  "rowfuse: indexed rows pass through float, which cannot hold this input type");
     static constexpr const char* names[] = {"x", "out"};
-    return detail::named(rowfuse::pipeline(detail::as_source(x), detail::as_sink(out)), names);
+    return detail::named(rowfuse::pipeline(source, sink), names);
   }
 }
 

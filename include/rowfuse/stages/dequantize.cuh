@@ -21,13 +21,12 @@ template <class Code, class Scales, class ZeroPoints, class BlockScales>
 struct Dequantize : Stage {
   static constexpr const char* name = "dequantize";
   static constexpr bool is_source = true;
-  static constexpr bool saturates = true;
+  static constexpr bool decodes = true;
 
   Matrix<const Code> codes;
   Scales scales;
   ZeroPoints zero_points;
   BlockScales block_scales;
-  float limit = Format<float>::max;
 
   ROWFUSE_HOST_DEVICE static constexpr const char* buffer_name(int index) {
     constexpr const char* names[] = {
@@ -37,6 +36,13 @@ struct Dequantize : Stage {
   }
   [[nodiscard]] ROWFUSE_HOST_DEVICE auto operands() const {
     return tuple_of(codes, scales, zero_points, block_scales);
+  }
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Problem problem() const {
+    if constexpr (::cuda::std::is_same_v<Scales, float>) {
+      if (!exact::is_finite(scales)) return {"scale", "must be finite"};
+    }
+    return {};
   }
 
   template <class Scale, class ZeroPoint, class BlockScale>
@@ -58,7 +64,7 @@ struct Dequantize : Stage {
       const bool finite = exact::is_finite(factor) &&
                           (!::cuda::std::is_same_v<Code, __nv_fp8_e5m2> || exact::is_finite(value));
       values[i] = exact::saturate(exact::mul(value, factor),
-                                  finite ? limit : exact::from_bits(0x7F800000U));
+                                  finite ? Format<float>::max : exact::from_bits(0x7F800000U));
     }
     return values;
   }
@@ -86,20 +92,19 @@ ROWFUSE_HOST_DEVICE PerRow<const T> decoding_operand(const PerRow<T>& view, Inde
   return {view.data(), view.size() > rows ? rows : view.size()};
 }
 
-template <class T>
-ROWFUSE_HOST_DEVICE PerGroup<const T> decoding_operand(const PerGroup<T>& view, Index /*rows*/) {
-  return view;
-}
-
 template <class Codes, class... Options>
 ROWFUSE_HOST_DEVICE constexpr bool check_decoder() {
   return check_options<option::zero_points, Options...>() &&
          check_codes<Codes, false, Options...>();
 }
 
-template <int Rows, int Cols, class Codes, class Scales>
+template <int Rows, int Cols, class Scales, class Codes>
 ROWFUSE_HOST_DEVICE auto read_groups(const Scales& scales, const Codes& codes) {
-  return groups_of<Rows, Cols>(decoding_operand(scales, 0), codes);
+  if constexpr (::cuda::std::is_same_v<Scales, None>) {
+    return scales;
+  } else {
+    return groups_of<Rows, Cols>(PerGroup<const typename Scales::value_type>(scales), codes);
+  }
 }
 
 }  // namespace detail

@@ -25,8 +25,9 @@ ROWFUSE_HOST_DEVICE auto with_index([[maybe_unused]] const S& stage,
   if constexpr (any_invalid<S>) {
     return stage;
   } else {
-    constexpr bool valid = !S::indexed && !measures_blocks<S>;
-    static_assert(valid, "rowfuse: a stage takes one index, and a block quantizer none");
+    constexpr bool valid = !S::indexed && !S::measures;
+    static_assert(
+        valid, "rowfuse: a stage takes one index, and none if it computes a scale that rows share");
     if constexpr (valid) {
       return Indexed<S, I>{stage, {index, matrix_of(stage).rows()}};
     } else {

@@ -29,8 +29,7 @@ template <class T, class Round>
 struct Store : Stage {
   static constexpr const char* name = "store";
   static constexpr bool is_sink = true;
-  static constexpr float largest =
-      is_half_v<T> || is_bfloat16_v<T> ? static_cast<float>(Format<T>::max) : Stage::largest;
+  static constexpr float largest = overflow_limit<T>;
 
   Matrix<T> output;
   Round rounder;
@@ -46,7 +45,7 @@ struct Store : Stage {
 
 /// A whole pipeline that copies by CastFunctor. A trip through float would round a double or a wide
 /// integer twice.
-template <class From, class To>
+template <class From, class To, class Round>
 struct Cast : Stage {
   static constexpr const char* name = "cast";
   static constexpr bool is_source = true;
@@ -54,15 +53,18 @@ struct Cast : Stage {
 
   Matrix<const From> input;
   Matrix<To> output;
+  Round rounder;
 
   ROWFUSE_HOST_DEVICE static constexpr const char* buffer_name(int index) {
     return index == 0 ? "x" : "out";
   }
-  [[nodiscard]] ROWFUSE_HOST_DEVICE auto operands() const { return tuple_of(input); }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE auto operands() const { return tuple_of(input, rounder.noise); }
   [[nodiscard]] ROWFUSE_HOST_DEVICE auto outputs() const { return tuple_of(output); }
+  template <class Bits>
   [[nodiscard]] ROWFUSE_HOST_DEVICE auto map(NoState /*state*/, const float8& /*values*/,
-                                             const Pack<From, pack_size>& loaded) const {
-    return cast_pack<To>(loaded);
+                                             const Pack<From, pack_size>& loaded,
+                                             const Bits& noise) const {
+    return Round::template narrow<To>(loaded, noise);
   }
 };
 

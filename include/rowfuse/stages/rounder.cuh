@@ -12,6 +12,11 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
+/// A stage's `largest`, if it narrows to `T`.
+template <class T>
+inline constexpr float overflow_limit =
+    is_half_v<T> || is_bfloat16_v<T> ? static_cast<float>(Format<T>::max) : 0.0F;
+
 /// Its stage declares `noise` as an operand, and hands that operand's packs back.
 template <Rounding R = Rounding::nearest_even, Overflow O = Overflow::saturate>
 struct Rounder {
@@ -22,8 +27,9 @@ struct Rounder {
     return check_mode<float, T, R, O>();
   }
 
-  template <class T, class Bits>
-  ROWFUSE_HOST_DEVICE static Pack<T, pack_size> narrow(const float8& values, const Bits& bits) {
+  template <class T, class From, class Bits>
+  ROWFUSE_HOST_DEVICE static Pack<T, pack_size> narrow(const Pack<From, pack_size>& values,
+                                                       const Bits& bits) {
     return round_pack<T, R, O>(values, as_noise(bits));
   }
 

@@ -82,6 +82,8 @@ struct Arithmetic : Transform<Operator, Operand> {
 template <class T, class Round>
 struct RoundTo : Stage {
   static constexpr const char* name = "round_to";
+  static constexpr bool keeps_values = true;
+  static constexpr float largest = overflow_limit<T>;
 
   Round rounder;
 
@@ -96,6 +98,7 @@ struct RoundTo : Stage {
 /// Takes the place of a stage whose argument is `none`.
 struct Skip : Stage {
   static constexpr const char* name = "none";
+  static constexpr bool keeps_values = true;
 
   [[nodiscard]] ROWFUSE_HOST_DEVICE float8 map(NoState /*state*/, const float8& values) const {
     return values;
