@@ -2,6 +2,7 @@
 
 #include <iterator>
 #include <regex>
+#include <sstream>
 #include <stdexcept>
 
 namespace bench {
@@ -19,6 +20,31 @@ constexpr Target targets[] = {
 
 std::string with_dtype(const std::string& name, const std::string& dtype) {
   return name.substr(0, name.find('/') + 1) + dtype + name.substr(name.rfind('/'));
+}
+
+Case shaped(Case spec, const std::vector<std::int64_t>& sizes) {
+  const Operation& op = operations[spec.operation];
+  const auto require = [&](bool condition, const char* shape) {
+    if (!condition)
+      throw std::invalid_argument("the shape of '" + spec.name + "' must be " + shape);
+  };
+  if (op.norm >= Norm::group_nchw) {
+    require(sizes.size() == 4 && sizes[1] % groups == 0, "NxCxHxW, with 32 groups");
+    spec.period = op.norm == Norm::group_nchw ? sizes[1] : sizes[2] * sizes[3];
+    spec.cols = sizes[1] * sizes[2] * sizes[3] / spec.period;
+    spec.rows = sizes[0] * spec.period;
+  } else if (op.norm == Norm::qk_rotary) {
+    require(sizes.size() == 3 && sizes[1] <= all_heads && sizes[2] % 2 == 0, "TOKENSxHEADSxSIZE");
+    spec.period = sizes[1];
+    spec.cols = sizes[2];
+    spec.rows = sizes[0] * sizes[1];
+  } else {
+    const int halves = op.front == Front::swiglu || op.front == Front::geglu ? 2 : 1;
+    require(sizes.size() <= 2 && sizes.back() % halves == 0, "ROWSxCOLS or COLS, even if gated");
+    spec.period = spec.rows = sizes.size() == 2 ? sizes[0] : 1;
+    spec.cols = sizes.back() / halves;
+  }
+  return spec;
 }
 
 }  // namespace
@@ -58,18 +84,16 @@ double Case::target(double floor_us) const {
 }
 
 Case parse_case(const std::string& name) {
-  const std::regex pattern(R"((\w+)/(bf16|f16|f32)/(?:([1-9]\d{0,8})x)?([1-9]\d{0,8}))");
+  const std::regex pattern(R"((\w+)/(bf16|f16|f32)/((?:[1-9]\d{0,8}x){0,3}[1-9]\d{0,8}))");
   std::smatch parts;
   std::string known;
   const bool matches = std::regex_match(name, parts, pattern);
   for (int i = 0; i < static_cast<int>(std::size(operations)); ++i) {
     if (matches && parts[1] == operations[i].name) {
-      const bool gated =
-          operations[i].front == Front::swiglu || operations[i].front == Front::geglu;
-      const std::int64_t cols = std::stoll(parts[4]);
-      if (gated && cols % 2 != 0) throw std::invalid_argument("'" + name + "' has an odd width");
-      return {name, i, parts[2], parts[3].matched ? std::stoll(parts[3]) : 1,
-              gated ? cols / 2 : cols};
+      std::vector<std::int64_t> sizes;
+      std::istringstream shape(parts[3]);
+      for (std::string size; std::getline(shape, size, 'x');) sizes.push_back(std::stoll(size));
+      return shaped({name, i, parts[2], 0, 0, 0}, sizes);
     }
     known += std::string(" ") + operations[i].name;
   }

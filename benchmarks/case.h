@@ -16,9 +16,12 @@ struct Case {
   std::string name;
   int operation;  // Into `operations`.
   std::string dtype;
+  /// A row is a head in QK-norm, and a channel or a pixel in GroupNorm.
   std::int64_t rows;
   /// Of the output: half of a gated activation's input.
   std::int64_t cols;
+  /// The rows of one sample or token.
+  std::int64_t period;
 
   /// Each full-size input read once and each output written once.
   [[nodiscard]] std::int64_t bytes() const;

@@ -35,10 +35,53 @@ reference::Normalized expected_row(const Operation& op, const Tensors<T>& t, std
     const auto activation = op.front == Front::swiglu ? reference::silu : reference::gelu;
     for (std::int64_t i = 0; i < cols; ++i) x[i] = activation(x[i]) * up[i];
   }
-  if (op.norm == Norm::none) return {x, x, x};
-  const bool centred = op.norm == Norm::layer;
-  return reference::normalize(x, centred, eps, read_values(t.weight.data(), cols),
-                              centred ? read_values(t.bias.data(), cols) : support::Values{});
+  if (op.norm == Norm::softmax) x = reference::softmax(x);
+  if (op.norm == Norm::none || op.norm == Norm::softmax) return {x, x, x};
+  const bool centred = op.norm == Norm::layer || op.norm == Norm::adaln;
+  support::Values weight = read_values(t.weight.data(), cols);
+  for (double& each : weight) each = static_cast<float>(each + (op.norm == Norm::adaln ? 1 : 0));
+  reference::Normalized result = reference::normalize(
+      x, centred, eps, weight, centred ? read_values(t.bias.data(), cols) : support::Values{});
+  if (op.norm == Norm::qk_rotary) {
+    result.values =
+        reference::rotate(result.values, read_values(t.cos.row(row / t.period), cols / 2),
+                          read_values(t.sin.row(row / t.period), cols / 2), false);
+  }
+  return result;
+}
+
+/// Checks the last group of the last sample.
+template <class T>
+void check_group_norm(const Operation& op, const Tensors<T>& t) {
+  const bool last = op.norm == Norm::group_nhwc;
+  const std::int64_t channels = t.weight.size() / groups;
+  const std::int64_t pixels = last ? t.period : t.cols;
+  const auto read_group = [&](const auto* all) {
+    std::vector<std::decay_t<decltype(*all)>> copy(channels * pixels);
+    const std::int64_t width = last ? channels : channels * pixels;
+    const std::int64_t stride = last ? t.cols : width;
+    const std::int64_t height = last ? pixels : 1;
+    check(cudaMemcpy2D(copy.data(), width * sizeof *all,
+                       all + t.rows * t.cols - (height - 1) * stride - width, stride * sizeof *all,
+                       width * sizeof *all, height, cudaMemcpyDeviceToHost));
+    return support::values_of(copy);
+  };
+  const bool coded = op.coding != Coding::none;
+  const support::Values got =
+      coded ? read_group(reinterpret_cast<const support::E4m3*>(t.codes)) : read_group(t.y.data());
+  const support::Values normal = reference::normalize(read_group(t.x.data()), true, eps).values;
+  const support::Values weight =
+      read_values(t.weight.data() + t.weight.size() - channels, channels);
+  const support::Values bias = read_values(t.bias.data() + t.weight.size() - channels, channels);
+  const reference::Format format = coded ? reference::e4m3 : support::format_of<T>();
+  for (std::int64_t i = 0; i < channels * pixels; i += 7) {
+    const std::int64_t channel = last ? i % channels : i / pixels;
+    const double wanted = std::min(
+        reference::silu(normal[i] * weight[channel] + bias[channel]) / (coded ? given_scale : 1),
+        format.largest);
+    if (!(std::fabs(got[i] - wanted) <= reference::ulp(format, wanted) + 1e-4))
+      throw std::runtime_error("wrong output");
+  }
 }
 
 /// The whole scale of element (`row`, `col`).
@@ -101,6 +144,10 @@ bool codes_are_right(const Operation& op, const Tensors<T>& t, std::int64_t row,
 /// Checks up to 33 rows, the first and the last among them.
 template <class T>
 void check_output(const Operation& op, const Tensors<T>& t) {
+  if (op.norm >= Norm::group_nchw) {
+    check_group_norm(op, t);
+    return;
+  }
   const std::int64_t cols = op.norm == Norm::none ? std::min(t.cols, max_checked_cols) : t.cols;
   const std::int64_t steps =
       std::min<std::int64_t>(t.rows - 1, cols > max_checked_cols / 4 ? 2 : 32);

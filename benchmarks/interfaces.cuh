@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "../examples/softmax.cuh"
 #include "case.h"
 #include "check_output.cuh"
 #include "codings.cuh"
@@ -19,6 +20,17 @@ inline void check(const rf::Status& status) {
 }
 
 template <int Op, class T>
+rf::Status call_group_norm(const Tensors<T>& t, rf::LaunchOptions options) {
+  constexpr bool last = operations[Op].norm == Norm::group_nhwc;
+  const rf::Images<const T, last> x{t.x.data(), t.rows / t.period, last ? t.cols : t.period,
+                                    last ? t.period : t.cols};
+  options.workspace = t.workspace;
+  options.workspace_bytes = t.workspace_bytes;
+  return rf::group_norm(x, groups, rf::affine(t.weight, t.bias), eps, rf::Silu{},
+                        sink_of<operations[Op].coding>(t), options);
+}
+
+template <int Op, class T>
 rf::Status call(const Tensors<T>& t, const rf::LaunchOptions& options) {
   constexpr Operation op = operations[Op];
   [[maybe_unused]] const auto out = sink_of<op.coding>(t);
@@ -28,6 +40,21 @@ rf::Status call(const Tensors<T>& t, const rf::LaunchOptions& options) {
     return rf::glu(t.x, rf::Silu{}, out, options);
   } else if constexpr (op.front == Front::geglu) {
     return rf::glu(t.x, rf::Gelu{}, out, options);
+  } else if constexpr (op.norm >= Norm::group_nchw) {
+    return call_group_norm<Op>(t, options);
+  } else if constexpr (op.norm == Norm::softmax) {
+    return rf::launch(rf::pipeline(rf::load(t.x), rf::row_transform(example::Softmax{}), out),
+                      options);
+  } else if constexpr (op.norm == Norm::qk_rotary) {
+    const auto rotary =
+        rf::rotary(rf::repeat_rows(t.cos, t.period), rf::repeat_rows(t.sin, t.period));
+    return rf::rms_norm_rotary(t.x, t.weight, eps, rotary, out, options);
+  } else if constexpr (op.norm == Norm::adaln) {
+    const auto per_sample = [&](auto view) {
+      return rf::repeat_rows(rf::matrix(view.data(), 1, t.cols), t.period);
+    };
+    return rf::layer_norm(t.x, rf::affine(rf::one_plus(per_sample(t.weight)), per_sample(t.bias)),
+                          eps, out, options);
   } else if constexpr (op.norm == Norm::none) {
     return rf::convert(t.x, out, options);
   } else if constexpr (op.norm == Norm::rms && op.front == Front::residual) {
@@ -100,6 +127,7 @@ void launch_block_level(const Tensors<T>& t, const rf::LaunchOptions& options,
 template <int Op, class T>
 inline constexpr bool has_all_interfaces =
     std::is_same_v<T, __nv_bfloat16> && operations[Op].front <= Front::residual &&
+    operations[Op].norm <= Norm::layer &&
     (operations[Op].norm != Norm::none || operations[Op].coding == Coding::fp8_row ||
      operations[Op].coding == Coding::nvfp4);
 

@@ -7,7 +7,16 @@ namespace bench {
 
 /// What comes before the norm. With `decode`, the input is codes and the output a matrix.
 enum class Front : unsigned char { none, residual, swiglu, geglu, decode };
-enum class Norm : unsigned char { none, rms, layer };
+enum class Norm : unsigned char {
+  none,
+  rms,
+  layer,
+  adaln,
+  qk_rotary,
+  softmax,
+  group_nchw,
+  group_nhwc
+};
 enum class Coding : unsigned char {
   none,
   stochastic_bf16,
@@ -43,6 +52,12 @@ inline constexpr Operation operations[] = {
     {"add_rms_norm_fp8_row", Front::residual, Norm::rms, Coding::fp8_row},
     {"add_rms_norm_fp8_group128", Front::residual, Norm::rms, Coding::fp8_group128},
     {"rms_norm_nvfp4", Front::none, Norm::rms, Coding::nvfp4},
+    {"adaln_fp8_group128", Front::none, Norm::adaln, Coding::fp8_group128},
+    {"qk_norm_rope_fp8_row", Front::none, Norm::qk_rotary, Coding::fp8_row},
+    {"softmax_fp8_row", Front::none, Norm::softmax, Coding::fp8_row},
+    {"group_norm_silu_nchw", Front::none, Norm::group_nchw, Coding::none},
+    {"group_norm_silu_nhwc", Front::none, Norm::group_nhwc, Coding::none},
+    {"group_norm_silu_fp8_nhwc", Front::none, Norm::group_nhwc, Coding::fp8_static},
     {"swiglu_fp8_group128", Front::swiglu, Norm::none, Coding::fp8_group128},
     {"geglu", Front::geglu, Norm::none, Coding::none},
     {"stochastic_bf16", Front::none, Norm::none, Coding::stochastic_bf16},
@@ -72,6 +87,9 @@ inline constexpr Operation operations[] = {
 
 inline constexpr float eps = 1e-6F;
 inline constexpr float given_scale = 0.01F;
+inline constexpr int groups = 32;
+/// QK-norm reads a slice of this many heads.
+inline constexpr int all_heads = 48;
 
 /// A coding in the reference's terms. `none` is the caller's to fill in.
 constexpr reference::Recipe recipe_of(Coding coding) {

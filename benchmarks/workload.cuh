@@ -5,6 +5,7 @@
 #include <numeric>
 #include <rowfuse/core/scale_layout.cuh>
 #include <rowfuse/core/views.cuh>
+#include <rowfuse/ops/group_norm.cuh>
 #include <vector>
 
 #include "case.h"
@@ -23,9 +24,14 @@ struct Tensors {
   rowfuse::Matrix<T> y;
   rowfuse::PerColumn<const T> weight;
   rowfuse::PerColumn<const T> bias;
+  rowfuse::Matrix<const T> cos;
+  rowfuse::Matrix<const T> sin;
+  char* workspace;
+  std::int64_t workspace_bytes;
 
   std::int64_t rows;
   std::int64_t cols;
+  std::int64_t period;
   char* codes;
   char* scales;
   std::int64_t scale_count;
@@ -45,9 +51,11 @@ class Workload {
         recipe_(recipe_of(op_.coding)),
         rows_(spec.rows),
         cols_(spec.cols),
+        period_(spec.period),
+        channels_(op_.norm == Norm::group_nchw ? period_ : cols_),
         layout_(recipe_.scope_cols == reference::whole_axis ? reference::Layout::row_major
                                                             : layout),
-        weights_(random_memory<T>(2 * padded(cols_ * sizeof(T)))),
+        weights_(random_memory<T>(2 * padded(channels_ * sizeof(T)))),
         slots_(upload(scattered_rows())),
         set_bytes_(lay_out(nullptr).second),
         memory_(random_memory<T>(sets_for(spec.bytes()) * set_bytes_)) {}
@@ -80,7 +88,23 @@ class Workload {
     Tensors<T> t{};
     t.rows = rows_;
     t.cols = cols_;
-    t.x = matrix(op_.front == Front::swiglu || op_.front == Front::geglu ? 2 * cols_ : cols_);
+    t.period = period_;
+    if (op_.norm == Norm::qk_rotary) {
+      const std::int64_t tokens = rows_ / period_;
+      const auto* const heads = reinterpret_cast<T*>(take(tokens * all_heads * cols_ * sizeof(T)));
+      t.x = rowfuse::matrix(heads, {tokens, all_heads * cols_}, {period_, cols_}, cols_);
+      for (auto* const table : {&t.cos, &t.sin}) {
+        *table = rowfuse::matrix(reinterpret_cast<T*>(take(tokens * cols_ / 2 * sizeof(T))), tokens,
+                                 cols_ / 2);
+      }
+    } else {
+      t.x = matrix(op_.front == Front::swiglu || op_.front == Front::geglu ? 2 * cols_ : cols_);
+    }
+    if (op_.norm == Norm::group_nhwc) {
+      t.workspace_bytes = rowfuse::group_norm_workspace_bytes(
+          rowfuse::channels_last(t.x.data(), rows_ / period_, cols_, period_), groups);
+      t.workspace = take(t.workspace_bytes);
+    }
     if (op_.front == Front::residual) {
       t.residual = matrix(cols_);
       t.sum = matrix(cols_);
@@ -97,9 +121,9 @@ class Workload {
       t.tensor_scale = reinterpret_cast<float*>(take(4));
       t.slots = reinterpret_cast<const std::int32_t*>(slots_.get());
     }
-    const char* const bias = weights_.get() + padded(cols_ * sizeof(T));
-    t.weight = rowfuse::per_column(reinterpret_cast<const T*>(weights_.get()), cols_);
-    t.bias = rowfuse::per_column(reinterpret_cast<const T*>(bias), cols_);
+    const char* const bias = weights_.get() + padded(channels_ * sizeof(T));
+    t.weight = rowfuse::per_column(reinterpret_cast<const T*>(weights_.get()), channels_);
+    t.bias = rowfuse::per_column(reinterpret_cast<const T*>(bias), channels_);
     return {t, used};
   }
 
@@ -107,6 +131,8 @@ class Workload {
   reference::Recipe recipe_;
   std::int64_t rows_;
   std::int64_t cols_;
+  std::int64_t period_;
+  std::int64_t channels_;
   reference::Layout layout_;
   DeviceMemory weights_;
   DeviceMemory slots_;

@@ -41,8 +41,10 @@ struct Operand {
     std::normal_distribution<float> normal;
     thrust::host_vector<float> host(rows * width);
     // Each row and group has a size of its own, so that a misplaced scale shows.
-    for (std::size_t i = 0; i < host.size(); ++i)
-      host[i] = normal(engine) * static_cast<float>(1 + i / 128 % 7 + i / 50000);
+    for (std::size_t i = 0; i < host.size(); ++i) {
+      const std::size_t size = 1 + i / 128 % 7 + i / 50000;
+      host[i] = normal(engine) * static_cast<float>(size);
+    }
     values = host;
   }
 

@@ -13,6 +13,7 @@ add_example(3_own_kernel "peak 3, normalized -1.0000")
 add_example(4_pieces "is 448. mean 2.5, variance 1.25")
 add_example(6_kv_cache "reads 1.50, and the padding token 0.00")
 add_example(7_optimizer_step "= 0.900")
+add_example(8_softmax "probability 0.2500")
 add_example(demo "error  2\\.[0-9]+% .* [0-9][0-9]? of 262144 codes")
 
 # cuBLASLt has had row, group and block scales for Hopper since CUDA 12.9.

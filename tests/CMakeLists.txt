@@ -37,6 +37,8 @@ add_test_program(rowfuse_tests ""
   numeric/statistics_test.cu
   ops/add_norms_test.cu
   ops/convert_test.cu
+  ops/group_norm_test.cu
+  ops/model_norms_test.cu
   ops/norm_types_test.cu
   ops/norms_test.cu
   stages/activations_test.cu

@@ -117,4 +117,4 @@ class Case:
 def suite_cases(suite: str) -> list[Case]:
     table = (Path(__file__).resolve().parents[1] / "cases.inc").read_text()
     rows = re.findall(r'\{"(\w+)", "([\w/]+)",', table)
-    return [Case.parse(name) for part, name in rows if suite in (part, "all")]
+    return [Case.parse(name) for part, name in rows if suite in (part, "all") and part != "norms"]

@@ -1,4 +1,4 @@
-// The kernels behind the norm ops. They stand apart from PyTorch's headers, in a file for each norm
+// The kernels behind the norm ops. They stand apart from PyTorch's headers, in a file for each op
 // and element type, so that they compile in parallel.
 #pragma once
 
@@ -32,7 +32,7 @@ struct Fp8Rows {
 template <class T>
 struct NormRequest {
   rf::Matrix<const T> x;
-  std::optional<Residual<T>> residual;
+  Residual<T> residual;
   /// At most one of the two is set.
   std::optional<Weights<T>> weights;
   std::optional<Weights<float>> float_weights;
@@ -41,26 +41,28 @@ struct NormRequest {
   rf::LaunchOptions options;
 };
 
-template <Norm Kind, class T, class Affine, class Out>
+template <Norm Kind, bool Added, class T, class Affine, class Out>
 rf::Status launch_with(const NormRequest<T>& r, const Affine& affine, const Out& out) {
-  if constexpr (Kind == Norm::rms) {
-    return r.residual ? rf::add_rms_norm(r.x, r.residual->input, r.residual->sum, affine, r.eps,
-                                         out, r.options)
-                      : rf::rms_norm(r.x, affine, r.eps, out, r.options);
+  if constexpr (Kind == Norm::rms && Added) {
+    return rf::add_rms_norm(r.x, r.residual.input, r.residual.sum, affine, r.eps, out, r.options);
+  } else if constexpr (Kind == Norm::rms) {
+    return rf::rms_norm(r.x, affine, r.eps, out, r.options);
+  } else if constexpr (Added) {
+    return rf::add_layer_norm(r.x, r.residual.input, r.residual.sum, affine, r.eps, out, r.options);
   } else {
-    return r.residual ? rf::add_layer_norm(r.x, r.residual->input, r.residual->sum, affine, r.eps,
-                                           out, r.options)
-                      : rf::layer_norm(r.x, affine, r.eps, out, r.options);
+    return rf::layer_norm(r.x, affine, r.eps, out, r.options);
   }
 }
 
-template <Norm Kind, class T>
+/// `Added` says that the request has a residual.
+template <Norm Kind, bool Added, class T>
 rf::Status launch_norm(const NormRequest<T>& request) {
   const auto with_affine = [&](const auto& affine) {
     if (const auto* const fp8 = std::get_if<Fp8Rows>(&request.out)) {
-      return launch_with<Kind>(request, affine, rf::quantize_per_row(fp8->codes, fp8->scales));
+      return launch_with<Kind, Added>(request, affine,
+                                      rf::quantize_per_row(fp8->codes, fp8->scales));
     }
-    return launch_with<Kind>(request, affine, std::get<rf::Matrix<T>>(request.out));
+    return launch_with<Kind, Added>(request, affine, std::get<rf::Matrix<T>>(request.out));
   };
   const auto with_weights = [&](const auto& weights) {
     return weights.bias ? with_affine(rf::affine(weights.weight, *weights.bias))
@@ -71,11 +73,17 @@ rf::Status launch_norm(const NormRequest<T>& request) {
   return with_affine(rf::none);
 }
 
-extern template rf::Status launch_norm<Norm::rms>(const NormRequest<float>&);
-extern template rf::Status launch_norm<Norm::rms>(const NormRequest<__half>&);
-extern template rf::Status launch_norm<Norm::rms>(const NormRequest<__nv_bfloat16>&);
-extern template rf::Status launch_norm<Norm::layer>(const NormRequest<float>&);
-extern template rf::Status launch_norm<Norm::layer>(const NormRequest<__half>&);
-extern template rf::Status launch_norm<Norm::layer>(const NormRequest<__nv_bfloat16>&);
+extern template rf::Status launch_norm<Norm::rms, false>(const NormRequest<float>&);
+extern template rf::Status launch_norm<Norm::rms, false>(const NormRequest<__half>&);
+extern template rf::Status launch_norm<Norm::rms, false>(const NormRequest<__nv_bfloat16>&);
+extern template rf::Status launch_norm<Norm::rms, true>(const NormRequest<float>&);
+extern template rf::Status launch_norm<Norm::rms, true>(const NormRequest<__half>&);
+extern template rf::Status launch_norm<Norm::rms, true>(const NormRequest<__nv_bfloat16>&);
+extern template rf::Status launch_norm<Norm::layer, false>(const NormRequest<float>&);
+extern template rf::Status launch_norm<Norm::layer, false>(const NormRequest<__half>&);
+extern template rf::Status launch_norm<Norm::layer, false>(const NormRequest<__nv_bfloat16>&);
+extern template rf::Status launch_norm<Norm::layer, true>(const NormRequest<float>&);
+extern template rf::Status launch_norm<Norm::layer, true>(const NormRequest<__half>&);
+extern template rf::Status launch_norm<Norm::layer, true>(const NormRequest<__nv_bfloat16>&);
 
 }  // namespace extension

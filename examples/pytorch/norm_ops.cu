@@ -94,7 +94,8 @@ Job run(Job job, const Tensor& x, const OptionalTensor& weight, const OptionalTe
       request.out = call.matrix<T>(job.out, "out");
     }
     request.options = call;
-    return launch_norm<Kind>(request);
+    return residual.defined() ? launch_norm<Kind, true>(request)
+                              : launch_norm<Kind, false>(request);
   });
   if (job.residual_in_place) mark_changed(residual);
   return job;

@@ -71,8 +71,10 @@ TEST_F(ValidateQuantizers, PackedRowsAreWholeBytes) {
   EXPECT_EQ(verdict(x, rf::matrix(at<unsigned char>(2000), 6, 20).as<Fp4>()), "ok");
   EXPECT_EQ(verdict(q4.columns(0, 20), q4.columns(20, 20)), "ok");
   EXPECT_EQ(verdict(q4.columns(0, 20), q4.columns(18, 20)).substr(0, 15), "out: overlaps x");
-  EXPECT_EQ(verdict(x.columns(0, 3), q4.columns(1, 3)), "out: has a negative size");
-  EXPECT_EQ(verdict(x.columns(38, 3), y.columns(0, 3)), "x: has a negative size");
+  EXPECT_EQ(verdict(x.columns(0, 3), q4.columns(1, 3)),
+            "out: is a slice that leaves its matrix or splits a byte");
+  EXPECT_EQ(verdict(x.columns(38, 3), y.columns(0, 3)),
+            "x: is a slice that leaves its matrix or splits a byte");
 }
 
 TEST_F(ValidateQuantizers, InPlaceNeedsTheSameMappingAndOnePass) {

@@ -16,12 +16,14 @@ TEST(Plan, KnownWidths) {
   EXPECT_EQ(rf::plan_for(128), (rf::Plan{Residence::registers, 8, 2}));
   EXPECT_EQ(rf::plan_for(7168), (rf::Plan{Residence::registers, 448, 2}));
   EXPECT_EQ(rf::plan_for(16384), (rf::Plan{Residence::registers, 512, 4}));
-  EXPECT_EQ(rf::plan_for(16385), (rf::Plan{Residence::reread, 512, 4}));
+  EXPECT_EQ(rf::plan_for(16385), (rf::Plan{Residence::registers, 288, 4, 2}));
+  EXPECT_EQ(rf::plan_for(262144), (rf::Plan{Residence::registers, 512, 4, 16}));
+  EXPECT_EQ(rf::plan_for(1 << 22), (rf::Plan{Residence::reread, 512, 4, 128}));
   EXPECT_EQ(rf::plan_for(INT64_MAX).residence, Residence::reread);
 }
 
 TEST(Plan, EveryWidthGetsAValidPlanAndGrid) {
-  for (Index cols = 0; cols < 40000; ++cols) {
+  for (Index cols = 0; cols < 9'000'000; cols += cols < 40000 ? 1 : 997) {
     const rf::Plan plan = rf::plan_for(cols);
     ASSERT_TRUE(detail::check_plan(plan, cols).ok()) << cols;
     const detail::Grid segments =
@@ -47,7 +49,9 @@ TEST(Plan, RefusesWhatNoKernelCanRun) {
        {rf::Plan{Residence::registers, 0, 2}, rf::Plan{Residence::registers, -32, 2},
         rf::Plan{Residence::registers, 24, 2}, rf::Plan{Residence::registers, 48, 2},
         rf::Plan{Residence::registers, 544, 2}, rf::Plan{Residence::registers, 64, 3},
-        rf::Plan{Residence::registers, 16, 4}, rf::Plan{Residence::reread, 64, 2}}) {
+        rf::Plan{Residence::registers, 16, 4}, rf::Plan{Residence::reread, 64, 2},
+        rf::Plan{Residence::reread, 512, 4, 3}, rf::Plan{Residence::reread, 256, 4, 2},
+        rf::Plan{Residence::registers, 512, 4, 32}, rf::Plan{Residence::registers, 512, 4, 0}}) {
     EXPECT_EQ(detail::check_plan(plan, 8).code(), rf::StatusCode::invalid_argument);
   }
 }
@@ -67,11 +71,12 @@ TEST(Grid, OnlyFewCostlyRowsAreSpreadOverClusters) {
 
 TEST(Grid, PrefetchFollowsTheDeviceAndTheKernel) {
   const detail::Grid grid = detail::grid_of_rows(100000, 4096, rf::plan_for(4096));
-  const detail::KernelFacts h100{90, 48, 132, 50};
+  const detail::KernelFacts h100{90, 48, 1, 132, 50};
   EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, true).early, 500U);
   EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, false).early, 0U);
   EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, true).look_ahead, 250U);
-  EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, {75, 48, 40, 4}, false).look_ahead, 20U);
+  EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, {75, 48, 1, 40, 4}, false).look_ahead,
+            20U);
   EXPECT_EQ(detail::plan_prefetch(grid, {32, 48, 80, 1}, h100, true).look_ahead, 62U);
   EXPECT_EQ(detail::plan_prefetch(grid, {64, 96, 160, 1}, h100, true).look_ahead, 0U);
 }

@@ -64,6 +64,26 @@ inline Values add(const Values& x, const Values& y, const Format& format) {
   return sum;
 }
 
+inline Values softmax(Values x) {
+  const double peak = *std::max_element(x.begin(), x.end());
+  double sum = 0;
+  for (const double value : x) sum += std::exp(value - peak);
+  for (double& value : x) value = std::exp(value - peak) / sum;
+  return x;
+}
+
+/// Turns as many pairs as there are angles.
+inline Values rotate(const Values& x, const Values& cos, const Values& sin, bool interleaved) {
+  Values turned = x;
+  for (std::size_t i = 0; i < cos.size(); ++i) {
+    const std::size_t a = interleaved ? 2 * i : i;
+    const std::size_t b = interleaved ? a + 1 : i + cos.size();
+    turned[a] = x[a] * cos[i] - x[b] * sin[i];
+    turned[b] = x[b] * cos[i] + x[a] * sin[i];
+  }
+  return turned;
+}
+
 inline double silu(double x) { return x / (1 + std::exp(-x)); }
 inline double gelu(double x) { return x * std::erfc(-x / std::sqrt(2.0)) / 2; }
 inline double gelu_tanh(double x) {

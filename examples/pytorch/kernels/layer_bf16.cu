@@ -1,4 +1,4 @@
 #include "../norm_kernels.cuh"
 
-template rowfuse::Status extension::launch_norm<extension::Norm::layer>(
+template rowfuse::Status extension::launch_norm<extension::Norm::layer, false>(
     const NormRequest<__nv_bfloat16>&);

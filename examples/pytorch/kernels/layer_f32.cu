@@ -1,3 +1,4 @@
 #include "../norm_kernels.cuh"
 
-template rowfuse::Status extension::launch_norm<extension::Norm::layer>(const NormRequest<float>&);
+template rowfuse::Status extension::launch_norm<extension::Norm::layer, false>(
+    const NormRequest<float>&);

@@ -1,4 +1,4 @@
 #include "../norm_kernels.cuh"
 
-template rowfuse::Status extension::launch_norm<extension::Norm::rms>(
+template rowfuse::Status extension::launch_norm<extension::Norm::rms, false>(
     const NormRequest<__nv_bfloat16>&);

@@ -1,3 +1,4 @@
 #include "../norm_kernels.cuh"
 
-template rowfuse::Status extension::launch_norm<extension::Norm::rms>(const NormRequest<float>&);
+template rowfuse::Status extension::launch_norm<extension::Norm::rms, false>(
+    const NormRequest<float>&);

@@ -100,6 +100,8 @@ using BlockTeam = WarpsTeam<true, max_team_warps>;
 using HalfBlockTeam = WarpsTeam<true, max_team_warps / 2>;
 using SharingTeam = WarpsTeam<false, max_team_warps / 4>;
 
+inline constexpr int max_threads_of_shared_block = 2 * SharingTeam::max_size;
+
 /// A whole block on a square of 128 rows, with four lanes to each row.
 class SquareTeam : public DeviceTeam<SquareTeam> {
  public:

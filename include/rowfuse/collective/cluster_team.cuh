@@ -1,4 +1,4 @@
-// A team whose warps are spread over the blocks of a cluster. team.cuh says what a team is.
+// Teams that are spread over the blocks of a cluster. team.cuh says what a team is.
 #pragma once
 
 #include <cuda/ptx>
@@ -11,24 +11,20 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
-inline constexpr int max_cluster_size = 8;
+/// What every GPU with clusters can run, and what some can.
+inline constexpr int portable_cluster_size = 8;
+inline constexpr int max_cluster_size = 16;
 
-/// The grid's x dimension is one cluster, of 2 blocks or more, and its y dimension counts the
-/// teams. Needs sm_90.
+/// Merges states over a cluster, which is the grid's x dimension. Needs sm_90.
 ///
-/// Each warp sends its state into every block's shared memory, where a barrier counts the bytes as
-/// they arrive. That is one trip between multiprocessors; a cluster-wide sync and a read are two.
-class ClusterTeam : public DeviceTeam<ClusterTeam> {
+/// Each state is sent into every block's shared memory, where a barrier counts the bytes as they
+/// arrive. That is one trip between multiprocessors; a cluster-wide sync and a read are two.
+class ClusterExchange {
  public:
-  [[nodiscard]] ROWFUSE_DEVICE int size() const { return static_cast<int>(gridDim.x * blockDim.x); }
-  [[nodiscard]] ROWFUSE_DEVICE int thread() const {
-    return static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
-  }
-  [[nodiscard]] ROWFUSE_DEVICE Index index() const { return blockIdx.y; }
-
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   /// No block may send before all have their barriers.
-  ROWFUSE_DEVICE ClusterTeam() {
+  ROWFUSE_DEVICE explicit ClusterExchange(bool clustered = true) {
+    if (!clustered) return;
     namespace ptx = ::cuda::ptx;
     if (threadIdx.x < 2) ptx::mbarrier_init(barriers() + threadIdx.x, 1);
     ptx::fence_mbarrier_init(ptx::sem_release, ptx::scope_cluster);
@@ -36,10 +32,33 @@ class ClusterTeam : public DeviceTeam<ClusterTeam> {
     ptx::barrier_cluster_wait();
   }
 
-  // Reductions alternate between two buffers and barriers. No warp can send for one before every
-  // warp has sent for the last, and so has read the one before that.
+  /// For up to 16 warps in up to 8 blocks, each thread with a state of its own.
   template <class State, class Statistic>
-  ROWFUSE_DEVICE State merge(State state, const Statistic& statistic) {
+  ROWFUSE_DEVICE State merge_warps(State state, const Statistic& statistic) {
+    state = merge_warp(state, statistic);
+    if constexpr (!has_warp_instruction<Statistic>) {
+      state = shuffle_words(state, [](unsigned word) { return __shfl_sync(whole_warp, word, 0); });
+    }
+    return exchange<portable_cluster_size>(state, statistic, threadIdx.x % warp_size,
+                                           (blockIdx.x * blockDim.x + threadIdx.x) / warp_size,
+                                           gridDim.x * blockDim.x / warp_size);
+  }
+
+  /// For blocks of at least 64 threads, all of which hold the block's state.
+  template <class State, class Statistic>
+  ROWFUSE_DEVICE State merge_blocks(const State& state, const Statistic& statistic) {
+    return exchange<max_cluster_size>(state, statistic, threadIdx.x, blockIdx.x, gridDim.x);
+  }
+
+ private:
+  // This is state `index` of `count`, and `sender` numbers the threads that hold it. The first
+  // `Blocks` of them send it, one to each block. The others pad the tree in the same way.
+  //
+  // Reductions alternate between two buffers and barriers. No state can be sent for one before all
+  // were sent for the last, by when the one before that has been read.
+  template <int Blocks, class State, class Statistic>
+  ROWFUSE_DEVICE State exchange(const State& state, const Statistic& statistic, unsigned sender,
+                                unsigned index, unsigned count) {
     namespace ptx = ::cuda::ptx;
     using States = WarpStates<State>;
     States& states = scratch<State>()[count_ % 2];
@@ -47,22 +66,15 @@ class ClusterTeam : public DeviceTeam<ClusterTeam> {
     const unsigned phase = count_ / 2 % 2;
     ++count_;
 
-    const unsigned warps = size() / warp_size;
-    const unsigned slots = warps <= max_team_warps / 2 ? max_team_warps / 2 : max_team_warps;
+    const unsigned slots = count <= max_team_warps / 2 ? max_team_warps / 2 : max_team_warps;
     if (threadIdx.x == 0) {
       ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared, barrier,
                                      slots * static_cast<unsigned>(sizeof(typename States::Slot)));
     }
 
-    // Eight lanes send the warp's state, one to each block. The others pad the tree in the same
-    // way.
-    const unsigned block = threadIdx.x % max_cluster_size;
-    const unsigned copy = threadIdx.x % warp_size / max_cluster_size;
-    const unsigned slot = thread() / warp_size + copy * warps;
-    state = merge_warp(state, statistic);
-    if constexpr (!has_warp_instruction<Statistic>) {
-      state = shuffle_words(state, [](unsigned word) { return __shfl_sync(whole_warp, word, 0); });
-    }
+    const unsigned block = sender % Blocks;
+    const unsigned copy = sender / Blocks;
+    const unsigned slot = index + copy * count;
     const auto words = States::slot_of(copy == 0 ? state : statistic.identity());
     if (block < gridDim.x && slot < slots) {
       ROWFUSE_UNROLL
@@ -76,7 +88,6 @@ class ClusterTeam : public DeviceTeam<ClusterTeam> {
     return states.merge(statistic, slots);
   }
 
- private:
   ROWFUSE_DEVICE static ::cuda::std::uint64_t* barriers() {
     __shared__ ::cuda::std::uint64_t both[2];
     return both;
@@ -95,13 +106,44 @@ class ClusterTeam : public DeviceTeam<ClusterTeam> {
 
   unsigned count_ = 0;
 #else
-  // Never launched: the host looks at what the kernel was compiled for.
+  // Never reached: the host looks at what the kernel was compiled for.
+  ROWFUSE_DEVICE explicit ClusterExchange(bool /*clustered*/ = true) {}
   template <class State, class Statistic>
-  ROWFUSE_DEVICE State merge(const State& state, const Statistic& /*statistic*/) {
+  ROWFUSE_DEVICE State merge_warps(const State& state, const Statistic& /*statistic*/) {
     __trap();
     return state;
   }
+  template <class State, class Statistic>
+  ROWFUSE_DEVICE State merge_blocks(const State& state, const Statistic& statistic) {
+    return merge_warps(state, statistic);
+  }
 #endif
+};
+
+/// The grid's y dimension, which is short, goes on in z.
+ROWFUSE_DEVICE Index cluster_index() { return blockIdx.z * gridDim.y + blockIdx.y; }
+
+/// The grid's x dimension is one cluster, of 2 blocks or more.
+template <class Team>
+class ClusterLayout : public DeviceTeam<Team> {
+ public:
+  [[nodiscard]] ROWFUSE_DEVICE int size() const { return static_cast<int>(gridDim.x * blockDim.x); }
+  [[nodiscard]] ROWFUSE_DEVICE int thread() const {
+    return static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
+  }
+  [[nodiscard]] ROWFUSE_DEVICE Index index() const { return cluster_index(); }
+};
+
+/// The warps of one block's worth of threads, spread out.
+class ClusterTeam : public ClusterLayout<ClusterTeam> {
+ public:
+  template <class State, class Statistic>
+  ROWFUSE_DEVICE State merge(const State& state, const Statistic& statistic) {
+    return cluster_.merge_warps(state, statistic);
+  }
+
+ private:
+  ClusterExchange cluster_;
 };
 
 }  // namespace detail

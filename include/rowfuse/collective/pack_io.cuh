@@ -28,6 +28,8 @@ struct RawPack {
   using Word = Access<alignof(Pack<T, N>)>;
   static constexpr int count = sizeof(Pack<T, N>) / sizeof(Word);
   Word words[count];
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE RawPack aligned() const { return *this; }
 };
 
 /// What can be addressed alone: an element, or a byte of packed ones.

@@ -3,7 +3,7 @@
 //
 //   size(), lanes()                   its threads, and how many of them share a warp
 //   leads()                           true in one thread
-//   all_reduce(statistic, state_of)   merges each state_of(thread), in the order of merge_tree.cuh
+//   all_reduce(statistic, state_of)   merges each state_of(worker), in the order of merge_tree.cuh
 #pragma once
 
 #include "../core/config.cuh"
@@ -15,10 +15,17 @@ namespace detail {
 inline constexpr int max_team_size = 512;
 inline constexpr int max_team_warps = max_team_size / warp_size;
 
+/// A thread's work on one part of a row. Only the widest rows have more than one.
+struct Worker {
+  int thread;
+  int part;
+};
+
 /// The common part of teams on the GPU. By default a team is the block's x dimension, and the y
 /// dimension holds further teams. `Team` adds `merge(state, statistic)`.
 template <class Team>
-class DeviceTeam {
+class DeviceTeam {  // NOLINT(bugprone-crtp-constructor-accessibility): ClusterLayout derives from
+                    // it.
  public:
   static constexpr bool on_host = false;
   /// Holds a square of `block_side` rows and columns, not one row.
@@ -31,9 +38,9 @@ class DeviceTeam {
   /// Which of the grid's teams this is.
   [[nodiscard]] ROWFUSE_DEVICE Index index() const { return index_of_slot(threadIdx.y); }
 
-  template <class Statistic, class StateOfThread>
-  ROWFUSE_DEVICE auto all_reduce(const Statistic& statistic, StateOfThread state_of) {
-    return self().merge(state_of(self().thread()), statistic);
+  template <class Statistic, class StateOfWorker>
+  ROWFUSE_DEVICE auto all_reduce(const Statistic& statistic, StateOfWorker state_of) {
+    return self().merge(state_of(Worker{self().thread(), 0}), statistic);
   }
 
  protected:
@@ -41,9 +48,9 @@ class DeviceTeam {
     return Index{blockIdx.x} * blockDim.y + slot;
   }
 
- private:
-  friend Team;
   DeviceTeam() = default;
+
+ private:
   ROWFUSE_DEVICE Team& self() { return static_cast<Team&>(*this); }
 };
 

@@ -54,6 +54,7 @@ struct Buffer {
     per_row,
     per_tensor,
     per_group,
+    table,
     index,
     flag
   };
@@ -88,6 +89,8 @@ struct Buffer {
   /// The rows that it must serve or, for groups, the elements.
   Index needed;
   Mapping mapping;
+  /// Past its last byte, once `check_memory` has passed.
+  Index end;
 
   [[nodiscard]] Index rows() const { return outer_count * inner_count; }
   [[nodiscard]] Footprint footprint() const {
@@ -104,6 +107,13 @@ inline long long printable(Index value) { return value; }
 
 inline Status check_extent(const Buffer& buffer) {
   const Origin& origin = buffer.origin;
+  if (buffer.cols == bad_slice)
+    return origin.refuse("is a slice that leaves its matrix or splits a byte");
+  if (buffer.cols == bad_split)
+    return origin.refuse(
+        "its width does not divide into these groups, or it would need three strides");
+  if (buffer.cols == bad_axes)
+    return origin.refuse("has a negative size, or not as many axes as are normalized");
   if (buffer.cols < 0 || buffer.outer_count < 0 || buffer.inner_count < 0) {
     return origin.refuse("has a negative size");
   }
@@ -181,8 +191,9 @@ inline Status check_shape(Buffer& buffer, Index cols) {
   return {};
 }
 
-inline Status check_memory(const Buffer& buffer) {
+inline Status check_memory(Buffer& buffer) {
   const Footprint footprint = buffer.footprint();
+  buffer.end = footprint.start + footprint.reach() + footprint.width;
   if (footprint.empty()) return {};
   if (buffer.address == 0) return buffer.origin.refuse("data is null");
   if ((buffer.address & (buffer.element_alignment - 1)) != 0) {
@@ -222,7 +233,8 @@ inline Status check_buffers(Buffer* buffers, int count, Index rows, Index cols) 
     if (rows == 0) continue;
     if (Status status = check_memory(buffer); !status.ok()) return status;
     for (int j = 0; j < i; ++j) {
-      if (!buffer.written && !buffers[j].written) continue;
+      const bool apart = buffer.address >= buffers[j].end || buffers[j].address >= buffer.end;
+      if (apart || (!buffer.written && !buffers[j].written)) continue;
       Status status =
           buffer.written ? check_overlap(buffer, buffers[j]) : check_overlap(buffers[j], buffer);
       if (!status.ok()) return status;

@@ -15,6 +15,9 @@ namespace detail {
 /// Stages see a row as packs of this many consecutive values, whatever the element types are.
 inline constexpr int pack_size = 8;
 
+/// What one warp holds.
+inline constexpr int max_kept_cols = 512;
+
 /// The state of a stage that does not reduce.
 struct NoState {};
 
@@ -36,6 +39,8 @@ struct Stage {
   static constexpr bool is_source = false;
   /// Needs statistics of the whole row before it can handle a pack.
   static constexpr bool reduces = false;
+  /// Reads other columns of its row, which is then at most `max_kept_cols` wide. It also `reduces`.
+  static constexpr bool keeps_row = false;
   /// Writes to its outputs and passes the values on unchanged.
   static constexpr bool is_sink = false;
   /// In a sink, the width of the groups that each need a statistic: 16, 32, 64 or 128. It then has
@@ -90,6 +95,11 @@ template <class Stages>
 inline constexpr int measuring_stages = 0;
 template <class... Ts>
 inline constexpr int measuring_stages<Tuple<Ts...>> = (0 + ... + int{Ts::measures});
+
+template <class Stages>
+inline constexpr bool any_keeps_row = false;
+template <class... Ts>
+inline constexpr bool any_keeps_row<Tuple<Ts...>> = (Ts::keeps_row || ...);
 
 template <class Stages>
 inline constexpr bool any_grouped = false;

@@ -12,6 +12,7 @@
 #include "scale_layout.cuh"
 #include "stage.cuh"
 #include "status.cuh"
+#include "tables.cuh"
 #include "views.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
@@ -103,6 +104,32 @@ class Arguments {
     buffer.mapping = {mapping_.index, mapping_.rows_per_entry, Rows, Cols, view.buffer.layout()};
   }
 
+  template <class T, class Columns>
+  void add(const Table<T, Columns>& view) {
+    const Matrix<const T>& table = view.matrix;
+    add(table.data(), Buffer::Shape::table, table.cols(), table.outer(), table.inner());
+    if (status_.ok() && cols_ >= 0 && table.cols() >= 0) {
+      status_ = check_table(table.rows(), table.cols(), view.rows,
+                            view.columns.serves(table.cols(), cols_));
+    }
+  }
+
+  Status check_table(Index rows, Index cols, const RowRule& rule, bool serves_cols) const {
+    if (served_rows_ >= IndexDivisor::limit || cols_ >= IndexDivisor::limit) {
+      return Status::failure(StatusCode::unsupported, origin_.text().chars,
+                             "serves fewer than 2^31 rows and columns");
+    }
+    const Index period = rule.period();
+    const bool serves_rows =
+        period > 0 ? served_rows_ % period == 0 && (rule.cycles() || served_rows_ / period == rows)
+                   : period == 0 && served_rows_ == 0;
+    if (serves_rows && serves_cols) return {};
+    return origin_.refuse("is %lld x %lld with a period of %lld rows, but the input is %lld x %lld",
+                          printable(rows), printable(cols), printable(period),
+                          printable(served_rows_), printable(cols_));
+  }
+
+  void add(ColumnNumbers /*no memory*/) {}
   void add(const RandomSource& source) {
     if (!source.in_memory) return;
     origin_.part = "random state";
@@ -124,7 +151,7 @@ class Arguments {
     buffers_[count_++] =
         Buffer{origin_,         !std::is_const_v<T>, false,        shape,       address,
                storage_bits<T>, alignof(T),          cols,         outer.count, outer.stride,
-               inner.count,     inner.stride,        served_rows_, mapping_};
+               inner.count,     inner.stride,        served_rows_, mapping_,    address};
   }
 
   Buffer* buffers_;

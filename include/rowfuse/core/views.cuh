@@ -30,6 +30,11 @@ struct Axis {
 
 namespace detail {
 
+/// The widths of views that could not be made. Views have no Status, so calls report them.
+inline constexpr Index bad_slice = -(Index{1} << 62);
+inline constexpr Index bad_split = bad_slice + 1;
+inline constexpr Index bad_axes = bad_slice + 2;
+
 template <class From, class To>
 using IfAddsConst = ::cuda::std::enable_if_t<::cuda::std::is_same_v<const From, To>, int>;
 
@@ -98,15 +103,26 @@ class Matrix {
         data_, index * stride_ + by_inner_count_.divide(static_cast<unsigned>(index)) * jump_);
   }
 
-  /// Columns `first` to `first + count - 1` of each row. A slice that is not within the matrix, or
-  /// that splits a byte, has a negative width, which every call refuses.
+  /// Columns `first` to `first + count - 1` of each row. Calls refuse a slice that is not within
+  /// the matrix, or that splits a byte.
   [[nodiscard]] ROWFUSE_HOST_DEVICE Matrix columns(Index first, Index count) const {
     constexpr int unit = detail::unit_of(detail::storage_bits<T>);
     const bool valid = first >= 0 && count >= 0 && first <= cols_ - count && first % unit == 0 &&
                        (count % unit == 0 || first + count == cols_);
     Matrix slice(valid && data_ != nullptr ? detail::step_by(data_, first) : data_, *this);
-    slice.cols_ = valid ? count : -1;
+    slice.cols_ = valid ? count : cols_ < 0 ? cols_ : detail::bad_slice;
     return slice;
+  }
+
+  /// Each row as `groups` rows. Calls refuse the result if they do not divide the width.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Matrix split_rows(Index groups) const {
+    const bool dense = stride_ == cols_;
+    const Index width = groups > 0 ? cols_ / groups : 0;
+    if (groups < 1 || cols_ % groups != 0 || (outer_count_ != 1 && !dense) || cols_ < 0) {
+      return {data_, rows(), cols_ < 0 ? cols_ : detail::bad_split, stride_};
+    }
+    if (dense) return {data_, outer(), {inner_count_ * groups, width}, width};
+    return {data_, inner(), {groups, width}, width};
   }
 
   /// The same bytes as another type of the same size, such as FP8 kept in a `uint8_t` buffer.
@@ -121,7 +137,7 @@ class Matrix {
     if constexpr (splits_bytes) {
       view.stride_ *= 2;
       view.jump_ *= 2;
-      view.cols_ *= 2;
+      view.cols_ *= cols_ < 0 ? 1 : 2;
     }
     return view;
   }
@@ -193,6 +209,19 @@ ROWFUSE_HOST_DEVICE Matrix<T> matrix(T* data, Index rows, Index cols, Index row_
 template <class T>
 ROWFUSE_HOST_DEVICE Matrix<T> matrix(T* data, Axis outer, Axis inner, Index cols) {
   return {data, outer, inner, cols};
+}
+
+/// A dense array whose last `column_axes` axes form a row: `fold(x, {n, c, h, w}, 3)`.
+template <class T, int Rank>
+ROWFUSE_HOST_DEVICE Matrix<T> fold(T* data, const Index (&shape)[Rank], int column_axes) {
+  Index rows = 1;
+  Index cols = 1;
+  bool valid = column_axes >= 1 && column_axes <= Rank;
+  for (int i = 0; i < Rank; ++i) {
+    valid = valid && shape[i] >= 0;
+    (i < Rank - column_axes ? rows : cols) *= shape[i];
+  }
+  return valid ? matrix(data, rows, cols) : matrix(data, 1, detail::bad_axes, 1);
 }
 
 template <class T>

@@ -31,7 +31,7 @@ static Status advance_offset(RandomState* state, const LaunchOptions& options = 
   }
   static detail::Kernel kernel{reinterpret_cast<const void*>(detail::advance_kernel<State>)};
   return detail::launch_status(
-      detail::launch_small(kernel, static_cast<const void*>(&state), options));
+      detail::launch_plain(kernel, static_cast<const void*>(&state), detail::small_grid, options));
 }
 
 ROWFUSE_NAMESPACE_END

@@ -1,6 +1,8 @@
-// Which kernel serves a launch. A pipeline that reduces has nine, and any other up to four. One
+// Which kernel serves a launch. A pipeline that reduces has ten, and any other up to four. One
 // that takes two passes runs the same kernel twice, after a small one that resets its scales.
 #pragma once
+
+#include <type_traits>
 
 #include "../core/config.cuh"
 #include "../core/stage.cuh"
@@ -15,14 +17,18 @@ namespace detail {
 template <int Packs, bool Aligned, class Team, class Stages>
 static Kernel* in_registers() {
   static Kernel kernel{
-      reinterpret_cast<const void*>(register_kernel<Tile<Packs, Aligned>, Team, Stages>)};
+      reinterpret_cast<const void*>(register_kernel<Tile<Packs, Aligned>, Team, Stages>),
+      std::is_base_of_v<ClusterLayout<Team>, Team>};
   return &kernel;
 }
 
-template <class Stages>
+/// A call of two passes has its tenth kernel already, and so goes without the aligned one.
+template <bool Aligned, class Stages>
 static Kernel* rereading() {
   static Kernel kernel{
-      reinterpret_cast<const void*>(reread_kernel<Tile<large_tile, false>, Stages>)};
+      reinterpret_cast<const void*>(
+          reread_kernel<Tile<large_tile, Aligned && !takes_two_passes<Stages>>, Stages>),
+      true};
   return &kernel;
 }
 
@@ -32,16 +38,39 @@ static Kernel* resetting() {
   return &kernel;
 }
 
-/// A kernel, and its twin that spreads each row over a cluster, if it has one.
+/// A kernel, and one that spreads each row over a cluster, if there is one. Only a kernel that
+/// `rereads` can take fewer blocks than a row has parts.
 struct Kernels {
   Kernel* plain;
   Kernel* spread = nullptr;
+  bool rereads = false;
 };
 
-template <int Packs, class Team, class Stages>
-static Kernels with_cluster_twin() {
-  return {in_registers<Packs, true, Team, Stages>(),
-          in_registers<Packs, true, ClusterTeam, Stages>()};
+template <class Stages>
+static Kernels kernels_of_segments(const Grid& grid, bool aligned) {
+  if (!aligned) return {in_registers<small_tile, false, AnyTeam, Stages>()};
+  if constexpr (gains_from_large_tiles(column_cost<Stages>)) {
+    if (grid.packs == large_tile) return {in_registers<large_tile, true, AnyTeam, Stages>()};
+  }
+  return {grid.packs == 1 ? in_registers<1, true, AnyTeam, Stages>()
+                          : in_registers<small_tile, true, AnyTeam, Stages>()};
+}
+
+/// For rows that take more than a warp, or four packs.
+template <class Stages>
+static Kernels kernels_of_wide_rows(const Plan& plan, const Grid& grid, bool aligned) {
+  if (plan.packs_per_thread == large_tile) {
+    Kernel* const reread = aligned ? rereading<true, Stages>() : rereading<false, Stages>();
+    // Rereading a row that fits sums it in the same order.
+    if (!aligned || plan.residence == Residence::reread) return {reread, reread, true};
+    return {plan.parts > 1 ? reread : in_registers<large_tile, true, BlockTeam, Stages>(),
+            in_registers<large_tile, true, WideClusterTeam, Stages>()};
+  }
+  if (grid.teams_per_block > 1) return {in_registers<small_tile, true, SharingTeam, Stages>()};
+  return {plan.threads_per_row <= HalfBlockTeam::max_size
+              ? in_registers<small_tile, true, HalfBlockTeam, Stages>()
+              : in_registers<small_tile, true, BlockTeam, Stages>(),
+          in_registers<small_tile, true, ClusterTeam, Stages>()};
 }
 
 template <class Stages>
@@ -51,27 +80,15 @@ static Kernels choose_kernels([[maybe_unused]] const Plan& plan, [[maybe_unused]
     return {aligned ? in_registers<large_tile, true, SquareTeam, Stages>()
                     : in_registers<large_tile, false, SquareTeam, Stages>()};
   } else if constexpr (any_reduces<Stages>) {
-    if (plan.packs_per_thread == large_tile) {
-      // Rereading a row that fits sums it in the same order.
-      if (!aligned || plan.residence == Residence::reread) return {rereading<Stages>()};
-      return with_cluster_twin<large_tile, BlockTeam, Stages>();
+    const bool small = plan.packs_per_thread == small_tile;
+    if (small && !aligned) return {in_registers<small_tile, false, AnyTeam, Stages>()};
+    if constexpr (!any_keeps_row<Stages>) {
+      if (!small || plan.threads_per_row > warp_size)
+        return kernels_of_wide_rows<Stages>(plan, grid, aligned);
     }
-    if (aligned) {
-      if (plan.threads_per_row <= warp_size)
-        return {in_registers<small_tile, true, LaneTeam, Stages>()};
-      if (grid.teams_per_block > 1) return {in_registers<small_tile, true, SharingTeam, Stages>()};
-      return plan.threads_per_row <= HalfBlockTeam::max_size
-                 ? with_cluster_twin<small_tile, HalfBlockTeam, Stages>()
-                 : with_cluster_twin<small_tile, BlockTeam, Stages>();
-    }
-    return {in_registers<small_tile, false, AnyTeam, Stages>()};
+    return {in_registers<small_tile, true, LaneTeam, Stages>()};
   } else {
-    if (!aligned) return {in_registers<small_tile, false, AnyTeam, Stages>()};
-    if constexpr (gains_from_large_tiles(column_cost<Stages>)) {
-      if (grid.packs == large_tile) return {in_registers<large_tile, true, AnyTeam, Stages>()};
-    }
-    return {grid.packs == 1 ? in_registers<1, true, AnyTeam, Stages>()
-                            : in_registers<small_tile, true, AnyTeam, Stages>()};
+    return kernels_of_segments<Stages>(grid, aligned);
   }
 }
 

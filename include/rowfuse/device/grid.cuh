@@ -15,7 +15,6 @@ namespace detail {
 
 /// The GPU starts a block about every 1.2 ns; with fewer columns a block, that is the bottleneck.
 inline constexpr Index min_cols_per_block = 2048;
-inline constexpr int max_threads_of_shared_block = 2 * SharingTeam::max_size;
 /// The longest part of a row that one team takes when no stage reduces.
 inline constexpr Index max_segment = 4096;
 /// A small input then waits for each thread's instructions in turn, so it is cut finer.
@@ -44,6 +43,7 @@ struct Grid {
   Index cols_per_team;
   Index teams;
   int packs;
+  int parts = 1;
   /// False for segments.
   bool whole_rows = true;
   Index padding_jobs = 0;
@@ -60,8 +60,13 @@ constexpr Grid make_grid(Index rows, Index cols, const Plan& plan, Index segment
                             size > warp_size ? max_warps_teams_per_block : max_team_size);
   int teams = size < warp_size ? warp_size / size : 1;
   while (can_share && teams * cols_per_team < min_cols_per_block && 2 * teams <= most) teams *= 2;
-  return {
-      size, teams, segments_per_row, cols_per_team, rows * segments_per_row, plan.packs_per_thread};
+  return {size,
+          teams,
+          segments_per_row,
+          cols_per_team,
+          rows * segments_per_row,
+          plan.packs_per_thread,
+          plan.parts};
 }
 
 constexpr Grid grid_of_rows(Index rows, Index cols, const Plan& plan) {
@@ -117,7 +122,7 @@ constexpr int cluster_size_for(const Grid& grid, ColumnCost column, int multipro
   const Index cost =
       grid.cols_per_team * (column.bits_moved / 8 + (column.reductions - 1) * cost_of_reduction);
   const int most =
-      cost > min_cost_to_spread ? std::min(grid.team_size / warp_size, max_cluster_size) : 1;
+      cost > min_cost_to_spread ? std::min(grid.team_size / warp_size, portable_cluster_size) : 1;
   int size = 1;
   while (2 * size <= most && grid.teams * 2 * size <= multiprocessors) size *= 2;
   const bool few_waves = grid.teams <= max_waves_to_spread * multiprocessors;

@@ -13,7 +13,9 @@ namespace detail {
 /// Eight bytes, to fit one lock-free atomic.
 struct alignas(8) KernelFacts {
   short ptx_version;
-  short registers;
+  unsigned char registers;
+  /// The largest cluster of whole blocks, for a kernel that runs in clusters; else 1.
+  unsigned char cluster_size;
   short multiprocessors;
   short l2_megabytes;
 
@@ -26,6 +28,7 @@ struct Kernel {
   static constexpr int cached_devices = 32;
 
   const void* function;
+  bool runs_in_clusters = false;
   std::atomic<KernelFacts> known[cached_devices] = {};
 };
 
@@ -48,8 +51,21 @@ static inline cudaError_t get_facts(Kernel& kernel, KernelFacts& facts) {
   error = cudaDeviceGetAttribute(&l2_bytes, cudaDevAttrL2CacheSize, device);
   if (error != cudaSuccess) return error;
 
-  facts = {static_cast<short>(attributes.ptxVersion), static_cast<short>(attributes.numRegs),
-           static_cast<short>(multiprocessors), static_cast<short>(l2_bytes / (1 << 20))};
+  facts = {static_cast<short>(attributes.ptxVersion),
+           static_cast<unsigned char>(attributes.numRegs), 1, static_cast<short>(multiprocessors),
+           static_cast<short>(l2_bytes / (1 << 20))};
+  if (kernel.runs_in_clusters && facts.has_sm90_features()) {
+    cudaLaunchConfig_t config{};
+    config.blockDim = dim3(attributes.maxThreadsPerBlock);
+    config.gridDim = dim3(attributes.maxThreadsPerBlock);
+    int size = 1;
+    error =
+        cudaFuncSetAttribute(kernel.function, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+    if (error == cudaSuccess)
+      error = cudaOccupancyMaxPotentialClusterSize(&size, kernel.function, &config);
+    if (error != cudaSuccess) return error;
+    facts.cluster_size = static_cast<unsigned char>(size);
+  }
   if (has_entry) kernel.known[device].store(facts, std::memory_order_relaxed);
   return cudaSuccess;
 }

@@ -6,6 +6,7 @@
 #include "../collective/block_teams.cuh"
 #include "../collective/cluster_team.cuh"
 #include "../collective/dependent_launch.cuh"
+#include "../collective/parts_team.cuh"
 #include "../core/config.cuh"
 #include "../core/stage.cuh"
 #include "../core/views.cuh"
@@ -28,6 +29,9 @@ struct Work {
   IndexDivisor by_segments;
   /// Of a row's last segment.
   int last_cols;
+  int parts;
+  Index part_cols;
+  bool clustered;
   bool pads;
   bool measuring;
   unsigned early_teams;
@@ -55,24 +59,25 @@ ROWFUSE_DEVICE Share share_of(const Work& work, [[maybe_unused]] const Team& tea
   }
   const int capacity =
       Team::holds_square ? block_side : Tile::capacity(static_cast<int>(blockDim.x));
-  Index row = work.by_segments.divide(static_cast<unsigned>(index));
+  const Index row = work.by_segments.divide(static_cast<unsigned>(index));
   const auto segment = static_cast<unsigned>(index - row * work.segments_per_row);
-  int cols = segment + 1 == work.segments_per_row ? work.last_cols : capacity;
+  const Index first_col = Index{segment} * static_cast<unsigned>(capacity);
+  const int cols = segment + 1 == work.segments_per_row ? work.last_cols : capacity;
   if constexpr (Team::holds_square) {
-    row = row * block_side + team.row();
-    if (row >= work.rows) cols = 0;
-    if (row >= work.rows) row = work.rows - 1;
+    const Index own = row * block_side + team.row();
+    return {own < work.rows ? own : work.rows - 1, first_col, own < work.rows ? cols : 0};
+  } else {
+    return {row, first_col, cols};
   }
-  return {row, Index{segment} * static_cast<unsigned>(capacity), cols};
 }
 
 /// Spreads a job over all threads of the grid, the last first: they are the likeliest to be idle.
 template <class Job>
 ROWFUSE_DEVICE void share_over_grid(Job job) {
   const unsigned block_size = blockDim.x * blockDim.y;
-  const Index workers = Index{gridDim.x} * gridDim.y * block_size;
-  const Index block = Index{blockIdx.y} * gridDim.x + blockIdx.x;
-  job(workers - 1 - (block * block_size + threadIdx.y * blockDim.x + threadIdx.x), workers);
+  const Index workers = Index{gridDim.x} * gridDim.y * gridDim.z * block_size;
+  const Index block = cluster_index() * gridDim.x + blockIdx.x;
+  job(workers - 1 - (block * block_size + Index{threadIdx.y} * blockDim.x + threadIdx.x), workers);
 }
 
 template <class Stages>
@@ -100,8 +105,12 @@ template <class Stages>
 inline constexpr int min_blocks<Tile<small_tile, true>, HalfBlockTeam, Stages> =
     column_cost<Stages>.bits_held <= 48 && !any_grouped<Stages> ? 0 : 1;
 
-template <int Packs, class Stages>
-inline constexpr int min_blocks<Tile<Packs, true>, AnyTeam, Stages> = 0;
+template <int Packs, bool Aligned, class Stages>
+inline constexpr int min_blocks<Tile<Packs, Aligned>, AnyTeam, Stages> = 0;
+// A block that waits for its cluster needs another beside it, even at the price of a few spills.
+template <class Stages>
+inline constexpr int min_blocks<Tile<large_tile, true>, WideClusterTeam, Stages> =
+    column_cost<Stages>.bits_read <= 32 ? 2 : 1;
 template <class Tile, class Stages>
 inline constexpr int min_blocks<Tile, SquareTeam, Stages> = 2;
 
@@ -129,15 +138,16 @@ static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, Team, 
 }
 
 template <class Tile, class Stages>
-static __global__ void __launch_bounds__(max_team_size, 1)
+static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, WideClusterTeam, Stages>))
     reread_kernel(const __grid_constant__ Stages stages, const Work work) {
-  BlockTeam team;
+  if (takes_two_passes<Stages>) release_next_kernel();
+  PartsTeam team(work.parts, work.clustered);
   take_turn();
   write_padding(stages, work);
   if (team.index() >= work.teams) return;
-  const RowPass<BlockTeam> pass{team, work.width, is_measuring<Stages>(work)};
+  const RowPass<PartsTeam> pass{team, work.width, is_measuring<Stages>(work)};
   const Index row = share_of<Tile, Stages>(work, team, team.index()).row;
-  RereadRow<Tile, Stages, BlockTeam>(stages, pass, row).run();
+  RereadRow<Tile, Stages, PartsTeam>(stages, pass, row, work.part_cols).run();
 }
 
 template <class Stages>

@@ -21,22 +21,58 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
+inline dim3 grid_shape(const Grid& grid, Index block_size, int cluster_size) {
+  constexpr Index max_height = 65535;
+  const Index idle =
+      grid.padding_jobs == 0
+          ? 0
+          : std::min(divide_up(grid.padding_jobs, block_size), max_padding_blocks) / cluster_size;
+  const Index count = std::max(grid.blocks() + idle, min_launch_size);
+  if (cluster_size == 1) return {static_cast<unsigned>(count)};
+  const Index depth = divide_up(count, max_height);
+  return {static_cast<unsigned>(cluster_size), static_cast<unsigned>(divide_up(count, depth)),
+          static_cast<unsigned>(depth)};
+}
+
+/// The kernel that a launch takes, and the blocks that share each team's work.
+struct Choice {
+  Kernel* kernel;
+  KernelFacts facts;
+  int cluster_size;
+};
+
+static inline cudaError_t choose(Kernels kernels, const Grid& grid, ColumnCost column,
+                                 Choice& choice) {
+  choice = {kernels.plain, {}, 1};
+  cudaError_t error = get_facts(*kernels.plain, choice.facts);
+  if (error != cudaSuccess || kernels.spread == nullptr || !choice.facts.has_sm90_features())
+    return error;
+  const int wanted = grid.parts > 1 || kernels.rereads
+                         ? grid.parts
+                         : cluster_size_for(grid, column, choice.facts.multiprocessors);
+  if (wanted == 1) return error;
+
+  KernelFacts facts{};
+  error = get_facts(*kernels.spread, facts);
+  int size = std::min(wanted, max_cluster_size);
+  while (size > facts.cluster_size && size > 1) size /= 2;
+  const bool fits = size == wanted || grid.parts == 1;
+  // With parts, the plain kernel rereads.
+  if (size > 1)
+    choice = fits ? Choice{kernels.spread, facts, size} : Choice{kernels.plain, choice.facts, size};
+  return error;
+}
+
 /// Launches `function` over `grid`, each team over `cluster_size` blocks.
 static inline cudaError_t launch_kernel(const void* function, void** arguments, const Grid& grid,
                                         int cluster_size, bool dependent, cudaStream_t stream) {
   cudaLaunchAttribute attributes[2] = {};
   cudaLaunchConfig_t config{};
-  const Index warps_per_block = divide_up(grid.team_size / warp_size, cluster_size);
+  const Index warps_per_block =
+      divide_up(grid.team_size / warp_size, grid.parts > 1 ? 1 : cluster_size);
   config.blockDim = cluster_size > 1 ? dim3(static_cast<unsigned>(warps_per_block * warp_size))
                                      : dim3(grid.team_size, grid.teams_per_block);
-  const Index idle =
-      grid.padding_jobs == 0
-          ? 0
-          : std::min(divide_up(grid.padding_jobs, Index{config.blockDim.x} * config.blockDim.y),
-                     max_padding_blocks) /
-                cluster_size;
-  const auto count = static_cast<unsigned>(std::max(grid.blocks() + idle, min_launch_size));
-  config.gridDim = cluster_size > 1 ? dim3(cluster_size, count) : dim3(count);
+  config.gridDim = grid_shape(grid, Index{config.blockDim.x} * config.blockDim.y, cluster_size);
   config.stream = stream;
   config.attrs = attributes;
   if (dependent) {
@@ -52,26 +88,26 @@ static inline cudaError_t launch_kernel(const void* function, void** arguments, 
   return cudaLaunchKernelExC(&config, function, arguments);
 }
 
-/// Launches a kernel of one parameter over `small_grid`.
-static inline cudaError_t launch_small(Kernel& kernel, const void* parameter,
+/// Launches a kernel of one parameter, without clusters.
+static inline cudaError_t launch_plain(Kernel& kernel, const void* parameter, const Grid& grid,
                                        const LaunchOptions& options) {
   KernelFacts facts{};
   if (const cudaError_t error = get_facts(kernel, facts); error != cudaSuccess) return error;
   void* arguments[] = {const_cast<void*>(parameter)};
-  return launch_kernel(kernel.function, arguments, small_grid, 1,
+  return launch_kernel(kernel.function, arguments, grid, 1,
                        options.dependent_launch && facts.has_sm90_features(), options.stream);
 }
 
 template <class Stages>
 static cudaError_t launch_pass(const Stages& stages, Kernels kernels, const Grid& grid, Work work,
                                const LaunchOptions& options) {
-  KernelFacts facts{};
-  if (const cudaError_t error = get_facts(*kernels.plain, facts); error != cudaSuccess)
+  Choice choice{};
+  if (const cudaError_t error = choose(kernels, grid, column_cost<Stages>, choice);
+      error != cudaSuccess)
     return error;
+  const KernelFacts facts = choice.facts;
   const bool dependent = options.dependent_launch && facts.has_sm90_features();
-  const int cluster_size = kernels.spread != nullptr && facts.has_sm90_features()
-                               ? cluster_size_for(grid, column_cost<Stages>, facts.multiprocessors)
-                               : 1;
+  work.clustered = choice.cluster_size > 1;
   const Prefetch prefetch = plan_prefetch(
       grid, column_cost<Stages>, facts, dependent && (work.measuring || !takes_two_passes<Stages>));
   work.early_teams = prefetch.early;
@@ -79,8 +115,8 @@ static cudaError_t launch_pass(const Stages& stages, Kernels kernels, const Grid
   if constexpr (!takes_two_passes<Stages>)
     work.look_ahead = plan_look_ahead(stages, grid, prefetch.look_ahead);
   void* arguments[] = {const_cast<Stages*>(&stages), &work};
-  return launch_kernel((cluster_size > 1 ? kernels.spread : kernels.plain)->function, arguments,
-                       grid, cluster_size, dependent, options.stream);
+  return launch_kernel(choice.kernel->function, arguments, grid, choice.cluster_size, dependent,
+                       options.stream);
 }
 
 /// The Status carries the error, so the caller's next cudaGetLastError() should not.
@@ -110,6 +146,9 @@ static Status launch_stages(const Stages& stages, Index rows, Index cols, const 
             static_cast<unsigned>(grid.segments_per_row),
             IndexDivisor(grid.segments_per_row),
             static_cast<int>(cols - (grid.segments_per_row - 1) * segment_cols),
+            plan.parts,
+            part_cols(plan, cols),
+            /*clustered=*/false,
             grid.padding_jobs > 0,
             /*measuring=*/true,
             0,
@@ -117,7 +156,7 @@ static Status launch_stages(const Stages& stages, Index rows, Index cols, const 
 
   cudaError_t error = cudaSuccess;
   if constexpr (takes_two_passes<Stages>) {
-    error = launch_small(*resetting<Stages>(), &stages, options);
+    error = launch_plain(*resetting<Stages>(), &stages, small_grid, options);
     if (error == cudaSuccess) error = launch_pass(stages, kernels, grid, work, options);
   }
   work.measuring = false;

@@ -19,6 +19,9 @@ struct LaunchOptions {
   bool dependent_launch = true;
   /// Replaces `plan_for(cols)` in a pipeline that reduces.
   std::optional<Plan> plan;
+  /// Scratch for a call that needs some. Without it, the call takes memory from the stream's pool.
+  void* workspace = nullptr;
+  Index workspace_bytes = 0;
 
   LaunchOptions() = default;
   LaunchOptions(cudaStream_t on) : stream(on) {}

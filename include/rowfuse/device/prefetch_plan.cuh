@@ -43,7 +43,8 @@ constexpr Prefetch plan_prefetch(const Grid& grid, ColumnCost column, KernelFact
   const Index resident_teams = resident_threads / grid.block_size() * grid.teams_per_block;
   const Index saturating = grid.whole_rows ? saturating_bytes_per_sm : saturating_bytes_of_segments;
   const Index range = saturating - few_bytes_per_sm;
-  const Index room = std::clamp<Index>(saturating - resident_teams * team_bytes, 0, range);
+  const Index room =
+      std::clamp<Index>(saturating - resident_teams * team_bytes / grid.parts, 0, range);
   const Index early = std::min(divide_up(2 * distance, team_bytes), grid.teams);
   return {static_cast<unsigned>(dependent ? early : 0),
           static_cast<unsigned>(distance * room / range / team_bytes)};
@@ -65,6 +66,7 @@ ROWFUSE_HOST_DEVICE Index row_distance(const Matrix<T>& view, Index rows) {
 template <class Stages>
 ROWFUSE_HOST_DEVICE LookAhead plan_look_ahead(const Stages& stages, const Grid& grid, Index teams) {
   LookAhead ahead{};
+  if (teams == 0 || teams >= grid.teams) return ahead;
   const Index per_row = grid.segments_per_row;
   const Index team_rows = runs_in_squares<Stages> ? block_side : 1;
   const Index team_cols = Index{grid.team_size} * grid.packs * pack_size / team_rows;
@@ -72,7 +74,7 @@ ROWFUSE_HOST_DEVICE LookAhead plan_look_ahead(const Stages& stages, const Grid& 
   if (rows > 0) teams = rows * per_row;
   // The last teams may be cut short, so nothing looks ahead to them.
   const Index limit = grid.teams - teams - (runs_in_squares<Stages> ? per_row : 1);
-  if (teams == 0 || limit <= 0) return ahead;
+  if (limit <= 0) return ahead;
 
   ahead.teams = limit;
   ahead.rows = rows * team_rows;

@@ -22,6 +22,11 @@ static Status check_and_run(const Pipeline<Stages...>& pipeline,
     const bool is_forced = any_reduces<Tuple<Stages...>> && forced.has_value();
     const Plan plan = is_forced ? *forced : plan_for(pipeline.cols());
     if (Status status = check_plan(plan, pipeline.cols()); !status.ok()) return status;
+    if (any_keeps_row<Tuple<Stages...>> &&
+        (plan.threads_per_row > warp_size || plan.packs_per_thread != small_tile)) {
+      return Status::failure(StatusCode::unsupported, "rotary",
+                             "takes rows of up to 512 columns, within one warp");
+    }
     if (pipeline.rows() > 0) return run(pipeline.stages, pipeline.rows(), pipeline.cols(), plan);
   }
   return {};

@@ -19,10 +19,12 @@ template <class... Stages>
 static Status run_on_host(const Pipeline<Stages...>& pipeline,
                           const std::optional<Plan>& plan = std::nullopt) {
   const auto run = [](const auto& stages, Index rows, Index cols, const Plan& chosen) {
+    const detail::HostTeam team(chosen.threads_per_row, chosen.parts);
+    const Index part_cols = detail::part_cols(chosen, cols);
     if (chosen.packs_per_thread == detail::large_tile) {
-      detail::execute_on_host<detail::large_tile>(stages, rows, cols, chosen.threads_per_row);
+      detail::execute_on_host<detail::large_tile>(stages, rows, cols, team, part_cols);
     } else {
-      detail::execute_on_host<detail::small_tile>(stages, rows, cols, chosen.threads_per_row);
+      detail::execute_on_host<detail::small_tile>(stages, rows, cols, team, part_cols);
     }
     return Status{};
   };

@@ -7,6 +7,7 @@
 #include "../collective/team.cuh"
 #include "../core/config.cuh"
 #include "../core/pipeline.cuh"
+#include "../core/tables.cuh"
 #include "../core/views.cuh"
 #include "../numeric/cast.cuh"
 #include "../numeric/pack.cuh"
@@ -71,6 +72,10 @@ class BlockRow {
     ROWFUSE_UNROLL
     for (int p = 0; p < packs; ++p) {
       tiled.values[p] = detail::cast_pack<float>(fetched.pack(tile_, p));
+      ROWFUSE_UNROLL
+      for (int i = 0; i < detail::pack_size; ++i) {
+        if (detail::varies_by_column<View> && !tile_.holds(p, i)) tiled.values[p][i] = 0.0F;
+      }
     }
     return detail::bits_as<Values>(tiled);
   }
@@ -87,10 +92,10 @@ class BlockRow {
   /// source, whose loads then overlap with those of the other stages.
   template <class Floats, class... Stages>
   ROWFUSE_DEVICE void run(Floats& values, const Stages&... stages) const {
-    constexpr bool within_row = !(detail::TraitsOf<Stages>::measures || ...);
+    constexpr bool within_row =
+        !((detail::TraitsOf<Stages>::measures || detail::TraitsOf<Stages>::keeps_row) || ...);
     static_assert(within_row,
-                  "rowfuse: a scale that rows share needs rf::launch; BlockRow takes static, row "
-                  "and group quantizers");
+                  "rowfuse: a scale that rows share needs rf::launch, and so does rf::rotary");
     if constexpr (detail::check_stages<Stages...>() && within_row) {
       Tiled result = tiled(values);
       const auto steps = detail::tuple_of(stages...);
@@ -175,6 +180,11 @@ class BlockRow {
   [[nodiscard]] ROWFUSE_DEVICE bool holds_row(const detail::GroupView<T, Rows, Cols>& view,
                                               Index /*row*/) const {
     return view.needed <= view.buffer.size() && view.needed < detail::ScaleGrid::limit;
+  }
+  template <class T, class Columns>
+  [[nodiscard]] ROWFUSE_DEVICE bool holds_row(const Table<T, Columns>& view, Index row) const {
+    return view.columns.serves(view.matrix.cols(), width_.cols) && view.rows.period() > 0 &&
+           row < detail::IndexDivisor::limit && view.rows.source(row) < view.matrix.rows();
   }
   template <class Other>
   [[nodiscard]] ROWFUSE_DEVICE bool holds_row(const Other& /*no rows*/, Index /*row*/) const {

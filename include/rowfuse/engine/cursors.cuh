@@ -15,6 +15,7 @@
 #include "../numeric/cast.cuh"
 #include "../numeric/pack.cuh"
 #include "../numeric/random.cuh"
+#include "../numeric/window.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
@@ -54,13 +55,13 @@ struct UniformCursor {
   }
 };
 
-template <class T, int Packs>
+template <class T, class Loaded, int Packs>
 struct FetchedPacks {
-  RawPack<T, pack_size> raw[Packs];
+  Loaded raw[Packs];
 
   template <class Tile>
   [[nodiscard]] ROWFUSE_HOST_DEVICE Pack<T, pack_size> pack(const Tile& /*tile*/, int p) const {
-    return bits_as<Pack<T, pack_size>>(raw[p]);
+    return bits_as<Pack<T, pack_size>>(raw[p].aligned());
   }
 };
 
@@ -68,6 +69,7 @@ struct FetchedPacks {
 template <class T, bool Shared>
 struct PackCursor {
   const T* first;
+  bool inner_row;
 
   [[nodiscard]] ROWFUSE_DEVICE const T* address() const { return first; }
   template <class Tile>
@@ -85,18 +87,19 @@ struct PackCursor {
     // Weights are never written and mostly in L1, so a large tile saves the registers and reads
     // them when their stage runs.
     if constexpr (Shared && Tile::packs > 2) {
-      return PackCursor{step_by(first, col)};
+      return PackCursor{step_by(first, col), inner_row};
     } else {
-      FetchedPacks<T, Tile::packs> fetched;
+      FetchedPacks<T, typename Tile::template Loaded<T>, Tile::packs> fetched;
       ROWFUSE_UNROLL
-      for (int p = 0; p < Tile::packs; ++p) fetched.raw[p] = tile.load(step_by(first, col), p);
+      for (int p = 0; p < Tile::packs; ++p)
+        fetched.raw[p] = tile.load(step_by(first, col), p, inner_row);
       return fetched;
     }
   }
 
   template <class Tile>
   [[nodiscard]] ROWFUSE_HOST_DEVICE Pack<T, pack_size> pack(const Tile& tile, int p) const {
-    return bits_as<Pack<T, pack_size>>(tile.load(first, p));
+    return bits_as<Pack<T, pack_size>>(tile.load(first, p, inner_row).aligned());
   }
 };
 
@@ -171,7 +174,9 @@ struct NoiseCursor {
     const Wide subsequence = element / pack_size + (ordinal << 56U);
     const auto noise = draw_noise(source.value, subsequence);
     if (Tile::aligned || element % pack_size == 0) return noise;
-    return noise_window(noise, draw_noise(source.value, subsequence + 1), element % pack_size);
+    const Pack<Noise<pack_size>, 2> both{noise, draw_noise(source.value, subsequence + 1)};
+    return bits_as<Noise<pack_size>>(
+        window<4, 2>(bits_as<Pack<unsigned, 8>>(both), element % pack_size * 2));
   }
 };
 
@@ -184,7 +189,8 @@ ROWFUSE_HOST_DEVICE GroupCursor<T, Rows, Cols> cursor_at(const GroupView<T, Rows
 template <class T>
 ROWFUSE_HOST_DEVICE PackCursor<T, false> cursor_at(const Matrix<const T>& view, Index row,
                                                    Index col) {
-  return {step_by(view.row(row), col)};
+  return {step_by(view.row(row), col),
+          row > 0 && row + 1 < view.rows() && view.cols() >= pack_size};
 }
 
 template <class T, Per Scope>
@@ -192,7 +198,7 @@ ROWFUSE_HOST_DEVICE auto cursor_at(const Vector<T, Scope>& view, [[maybe_unused]
                                    [[maybe_unused]] Index col) {
   using Element = ::cuda::std::remove_const_t<T>;
   if constexpr (Scope == Per::column) {
-    return PackCursor<Element, true>{view.data() + col};
+    return PackCursor<Element, true>{view.data() + col, false};
   } else {
     return UniformCursor<Element>{view.data() + (Scope == Per::row ? row : 0)};
   }

@@ -10,12 +10,11 @@ ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
 template <int Packs, class Stages>
-void execute_on_host(const Stages& stages, Index rows, Index cols, int threads_per_row) {
-  HostTeam team(threads_per_row);
+void execute_on_host(const Stages& stages, Index rows, Index cols, HostTeam team, Index part_cols) {
   const auto run_pass = [&](bool measuring) {
     for (Index row = 0; row < rows; ++row) {
       RereadRow<Tile<Packs, false>, Stages, HostTeam>(stages, {team, RowWidth(cols), measuring},
-                                                      row)
+                                                      row, part_cols)
           .run();
     }
   };

@@ -4,22 +4,32 @@
 #include "../collective/pack_io.cuh"
 #include "../core/config.cuh"
 #include "../core/stage.cuh"
+#include "../core/tables.cuh"
 #include "../core/tuple.cuh"
 #include "../core/views.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
-template <class T>
+template <int N = pack_size, class T>
 ROWFUSE_HOST_DEVICE bool starts_rows_aligned(const Matrix<T>& view) {
   const auto strides = static_cast<unsigned>(view.inner().stride | view.outer().stride);
-  return is_pack_aligned<pack_size>(view.data()) &&
-         strides * storage_bits<T> % (8 * alignof(Pack<T, pack_size>)) == 0;
+  return is_pack_aligned<N>(view.data()) &&
+         strides * storage_bits<T> % (8 * alignof(Pack<T, N>)) == 0;
 }
 
 template <class T, Per Scope>
 ROWFUSE_HOST_DEVICE bool starts_rows_aligned(const Vector<T, Scope>& view) {
   return Scope != Per::column || is_pack_aligned<pack_size>(view.data());
+}
+
+template <class T, class Columns>
+ROWFUSE_HOST_DEVICE bool starts_rows_aligned(const Table<T, Columns>& view) {
+  if constexpr (::cuda::std::is_same_v<Columns, SameColumns>) {
+    return starts_rows_aligned(view.matrix);
+  } else {
+    return view.columns.whole_packs() && starts_rows_aligned<Columns::run>(view.matrix);
+  }
 }
 
 template <class Other>
@@ -56,6 +66,8 @@ inline constexpr ColumnCost column_cost<Matrix<const T>>{storage_bits<T>, storag
                                                          storage_bits<T>, 0};
 template <class T>
 inline constexpr ColumnCost column_cost<PerColumn<T>>{0, storage_bits<T>, storage_bits<T>, 0};
+template <class T>
+inline constexpr ColumnCost column_cost<Table<T>> = column_cost<PerColumn<T>>;
 template <class T>
 inline constexpr ColumnCost column_cost<Matrix<T>>{0, 0, storage_bits<T>, 0};
 template <class S>

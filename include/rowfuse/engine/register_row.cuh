@@ -1,6 +1,7 @@
 // Runs stages over a row that its team holds in registers: one read, whatever the stages are.
 #pragma once
 
+#include "../collective/block_teams.cuh"
 #include "../core/config.cuh"
 #include "../core/tuple.cuh"
 #include "stage_cursors.cuh"
@@ -10,20 +11,36 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
+/// For a team within one warp. Its row stays valid until it keeps another.
+template <class Tile>
+ROWFUSE_DEVICE const float* keep_in_shared_memory(const Tile& tile,
+                                                  const typename Tile::Values& values) {
+  __shared__ float8 packs[max_threads_of_shared_block * Tile::packs];
+  float8* const row = packs + threadIdx.y * blockDim.x * Tile::packs;
+  __syncwarp();
+  ROWFUSE_UNROLL
+  for (int p = 0; p < Tile::packs; ++p)
+    row[(tile.first_col() + tile.offset(p)) / pack_size] = values[p];
+  __syncwarp();
+  return row->values;
+}
+
 /// `cursors` stand at the tile's first column.
 template <int... I, class... Stages, class Cursors, class Team, class Tile>
 ROWFUSE_DEVICE void run_in_registers(const TupleItems<IndexList<I...>, Stages...>& stages,
                                      const Cursors& cursors, const RowPass<Team>& pass,
                                      const Tile& tile, typename Tile::Values& values) {
   const auto fetched = fetch_operands(open_operands(cursors), tile, 0);
-  const auto accumulate = [&](int /*thread*/, const auto& statistic, const auto& map) {
+  const auto accumulate = [&](Worker /*worker*/, const auto& statistic, const auto& map) {
     return tile.accumulate(values, statistic, map);
   };
   const auto adjust = [&](Line line) { adjust_values(values, line); };
+  const auto keep = [&](const auto& /*row*/) { return keep_in_shared_memory(tile, values); };
   bool decoded = false;
-  (apply_stage<true>(item<I>(stages),
-                     reduce_stage(item<I>(stages), item<I>(fetched), pass, accumulate, adjust),
-                     item<I>(fetched), pass, tile, values, decoded),
+  (apply_stage<true>(
+       item<I>(stages),
+       reduce_stage(item<I>(stages), item<I>(fetched), pass, accumulate, adjust, keep),
+       item<I>(fetched), pass, tile, values, decoded),
    ...);
 }
 

@@ -3,6 +3,7 @@
 
 #include <cuda/std/utility>
 
+#include "../collective/block_teams.cuh"
 #include "../core/config.cuh"
 #include "../core/tuple.cuh"
 #include "stage_cursors.cuh"
@@ -24,73 +25,113 @@ struct Reduced {
 template <class Tile, class Stages, class Team>
 class RereadRow {
  public:
-  ROWFUSE_HOST_DEVICE RereadRow(const Stages& stages, const RowPass<Team>& pass, Index row)
+  ROWFUSE_HOST_DEVICE RereadRow(const Stages& stages, const RowPass<Team>& pass, Index row,
+                                Index part_cols)
       : stages_(stages),
         opened_(open_operands(cursors_at(stages, {row, 0, pass.width.cols}))),
-        pass_(pass) {}
+        pass_(pass),
+        row_(row),
+        part_cols_(part_cols) {}
 
   /// `states` are those of the stages that have reduced so far.
   template <class... States>
   ROWFUSE_HOST_DEVICE void run(const States&... states) {
     constexpr int done = sizeof...(States);
     const auto known = tuple_of(states...);
+    const auto nothing = [](const auto& /*tile*/, const auto& /*values*/, Index /*col*/) {};
     if constexpr (done == Stages::size && Team::on_host) {
-      // The order no longer matters, so one thread takes runs that hold whole groups.
-      Team alone(1);
-      sweep<true, detail::Tile<max_group_cols / pack_size, false>>(
-          {alone, pass_.width, pass_.measuring}, 0, known, [](const auto&, const auto&) {});
+      sweep_alone<true>(known, nothing);
     } else if constexpr (done == Stages::size) {
-      sweep<true, Tile>(pass_, pass_.team.thread(), known, [](const auto&, const auto&) {});
+      Team& team = pass_.team;
+      const RowPass<BlockTeam> pass{team.block(), pass_.width, pass_.measuring};
+      sweep<true, Tile>(pass, pass.team.thread(), team.first_part() * part_cols_,
+                        team.own_parts() * part_cols_, known, nothing);
     } else {
-      const auto accumulate = [&](int thread, const auto& statistic, const auto& map) {
+      const auto accumulate = [&](Worker worker, const auto& statistic, const auto& map) {
         auto state = statistic.identity();
-        sweep<false, Tile>(pass_, thread, known,
-                           [&](const Tile& tile, const typename Tile::Values& values) {
-                             state = statistic(state, tile.accumulate(values, statistic, map));
-                           });
+        sweep<false, Tile>(
+            pass_, worker.thread, worker.part * part_cols_, part_cols_, known,
+            [&](const Tile& tile, const typename Tile::Values& values, Index /*col*/) {
+              state = statistic(state, tile.accumulate(values, statistic, map));
+            });
         return state;
       };
+      // Only the host rereads for a stage that keeps its row.
+      float8 kept[any_keeps_row<Stages> ? max_kept_cols / pack_size : 1];
+      const auto keep = [&](const auto& row) {
+        sweep_alone<false>(known, [&](const auto& tile, const auto& values, Index col) {
+          for (int p = 0; p < tile.packs && col < row.cols(); ++p)
+            kept[col / pack_size + p] = values[p];
+        });
+        return kept->values;
+      };
       Line adjustment;
-      const auto state = reduce_stage(item<done>(stages_), item<done>(opened_), pass_, accumulate,
-                                      [&](Line line) { adjustment = line; });
+      const auto state = reduce_stage(
+          item<done>(stages_), item<done>(opened_), pass_, accumulate,
+          [&](Line line) { adjustment = line; }, keep);
       run(states..., Reduced<decltype(state)>{state, adjustment});
     }
   }
 
  private:
-  template <bool Write, class S, class State, class Fetched, class Run>
+  /// A block has one tile's loads in flight at a time, which is too few to keep memory busy.
+  template <class Run>
+  ROWFUSE_HOST_DEVICE void look_ahead([[maybe_unused]] const Run& tile, [[maybe_unused]] Index col,
+                                      [[maybe_unused]] int step) const {
+    if constexpr (!Team::on_host) {
+      const Index own_end = (pass_.team.first_part() + pass_.team.own_parts()) * part_cols_;
+      if (col < own_end && col + step <= pass_.width.cols) {
+        prefetch_operands(cursors_at(stages_, {row_, col, pass_.width.cols}), tile,
+                          /*weights=*/false);
+      }
+    }
+  }
+
+  /// Where the order does not matter, one host thread takes runs that hold whole groups.
+  template <bool Write, class States, class Finish>
+  ROWFUSE_HOST_DEVICE void sweep_alone(const States& states, Finish finish) const {
+    Team alone(1, 1);
+    sweep<Write, detail::Tile<max_group_cols / pack_size, false>>(
+        RowPass<Team>{alone, pass_.width, pass_.measuring}, 0, 0, pass_.width.cols, states, finish);
+  }
+
+  template <bool Write, class S, class State, class Fetched, class Pass, class Run>
   ROWFUSE_HOST_DEVICE static void replay(const S& stage, const Reduced<State>& reduced,
-                                         const Fetched& fetched, const RowPass<Team>& pass,
-                                         const Run& tile, typename Run::Values& values,
-                                         bool& decoded) {
+                                         const Fetched& fetched, const Pass& pass, const Run& tile,
+                                         typename Run::Values& values, bool& decoded) {
     if constexpr (S::reduces && !S::is_sink) adjust_values(values, reduced.adjustment);
     apply_stage<Write>(stage, reduced.state, fetched, pass, tile, values, decoded);
   }
 
-  /// Runs the stages that have a state over each of a thread's tiles, then calls `finish`.
-  template <bool Write, class Run, int... I, class... States, class Finish>
-  ROWFUSE_HOST_DEVICE void sweep(const RowPass<Team>& pass, int thread,
+  /// Runs the stages that have a state over a thread's tiles of `count` columns, then calls
+  /// `finish`.
+  template <bool Write, class Run, class Pass, int... I, class... States, class Finish>
+  ROWFUSE_HOST_DEVICE void sweep(const Pass& pass, int thread, Index begin, Index count,
                                  const TupleItems<IndexList<I...>, States...>& states,
                                  Finish finish) const {
     const int step = Run::capacity(pass.team.size());
+    const Index end = count < pass.width.cols - begin ? begin + count : pass.width.cols;
     ROWFUSE_NO_UNROLL
-    for (Index first = 0; first < pass.width.cols; first += step) {
-      const Index left = pass.width.cols - first;
+    for (Index first = begin; first < end; first += step) {
+      const Index left = end - first;
       const Run tile(left < step ? static_cast<int>(left) : step, thread, pass.team.lanes());
       const Index col = first + tile.first_col();
+      if (!Write) look_ahead(tile, col + step, step);
       const auto fetched = fetch_operands(tuple_of(item<I>(opened_)...), tile, col);
       typename Run::Values values{};
       bool decoded = false;
       (replay<Write>(item<I>(stages_), item<I>(states), item<I>(fetched), pass, tile, values,
                      decoded),
        ...);
-      finish(tile, values);
+      finish(tile, values, col);
     }
   }
 
   const Stages& stages_;
   decltype(open_operands(cursors_at(::cuda::std::declval<const Stages&>(), {}))) opened_;
   RowPass<Team> pass_;
+  Index row_;
+  Index part_cols_;
 };
 
 }  // namespace detail

@@ -4,6 +4,7 @@
 
 #include <cuda/std/type_traits>
 
+#include "../collective/team.cuh"
 #include "../core/config.cuh"
 #include "../core/scale_layout.cuh"
 #include "../core/stage.cuh"
@@ -84,7 +85,7 @@ ROWFUSE_HOST_DEVICE void measure_tile(const S& stage, const Fetched& fetched, Te
       own = tile.accumulate(values, AbsMax{});
     }
     const float scale =
-        stage.measure(team.all_reduce(AbsMax{}, [&](int /*thread*/) { return own; }));
+        stage.measure(team.all_reduce(AbsMax{}, [&](Worker /*worker*/) { return own; }));
     // The scale as it was read may be stale, which costs only a needless atomic.
     const float known = item<0>(fetched.operands).value;
     if (team.leads() && exact::to_bits(scale) > exact::to_bits(known)) {
@@ -97,8 +98,8 @@ ROWFUSE_HOST_DEVICE void measure_tile(const S& stage, const Fetched& fetched, Te
 template <class S, class Fetched, class Team, class Tile>
 ROWFUSE_HOST_DEVICE auto measure_square(const S& stage, const Fetched& fetched, Team& team,
                                         const Tile& tile, const typename Tile::Values& values) {
-  const float scale = stage.measure(
-      team.all_reduce(AbsMax{}, [&](int /*thread*/) { return tile.accumulate(values, AbsMax{}); }));
+  const float scale = stage.measure(team.all_reduce(
+      AbsMax{}, [&](Worker /*worker*/) { return tile.accumulate(values, AbsMax{}); }));
   if (team.leads() && tile.holds(0))
     *item<0>(stage.operands()).at(fetched.row, fetched.col) = scale;
   return fetched.with(with_items(fetched.operands, [&](const auto& /*stale*/, const auto&... rest) {

@@ -8,6 +8,7 @@
 #include "../core/stage.cuh"
 #include "../core/tuple.cuh"
 #include "cursors.cuh"
+#include "table_cursors.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {

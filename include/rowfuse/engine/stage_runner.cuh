@@ -33,18 +33,19 @@ struct RowPass {
   bool measuring;
 };
 
-/// A row as a reducing stage sees it. `accumulate(thread, statistic, map)` gives a thread's state.
-template <class Team, class Accumulate, class Adjust>
+/// A row as a reducing stage sees it. `accumulate(worker, statistic, map)` gives a thread's state.
+template <class Team, class Accumulate, class Adjust, class Keep>
 class RowHandle {
  public:
   ROWFUSE_HOST_DEVICE RowHandle(Team& team, Index index, bool writes, RowWidth width,
-                                Accumulate accumulate, Adjust adjust)
+                                Accumulate accumulate, Adjust adjust, Keep keep)
       : team_(team),
         index_(index),
         writes_(writes),
         width_(width),
         accumulate_(accumulate),
-        adjust_(adjust) {}
+        adjust_(adjust),
+        keep_(keep) {}
 
   [[nodiscard]] ROWFUSE_HOST_DEVICE Index index() const { return index_; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE Index cols() const { return width_.cols; }
@@ -54,12 +55,16 @@ class RowHandle {
   template <class Statistic, class Map = Unchanged>
   ROWFUSE_HOST_DEVICE auto all_reduce(const Statistic& statistic, const Map& map = {}) {
     const auto checked = checked_statistic(statistic);
-    return team_.all_reduce(checked, [&](int thread) { return accumulate_(thread, checked, map); });
+    return team_.all_reduce(checked,
+                            [&](Worker worker) { return accumulate_(worker, checked, map); });
   }
 
   /// Maps the values before the stage's own `map` sees them, at no cost to rows that do not call
   /// it. At most once, after the last `all_reduce`, and not in a sink.
   ROWFUSE_HOST_DEVICE void adjust(Line line) const { adjust_(line); }
+
+  /// The row's values, by column, for a stage that `keeps_row`.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE const float* keep() const { return keep_(*this); }
 
   /// Writes this row's element of an output. Call it after an `all_reduce`, by when every thread
   /// has read the operands that it may overwrite.
@@ -75,17 +80,19 @@ class RowHandle {
   RowWidth width_;
   Accumulate accumulate_;
   Adjust adjust_;
+  Keep keep_;
 };
 
-template <class S, class Opened, class Team, class Accumulate, class Adjust>
+template <class S, class Opened, class Team, class Accumulate, class Adjust, class Keep>
 ROWFUSE_HOST_DEVICE auto reduce_stage([[maybe_unused]] const S& stage,
                                       [[maybe_unused]] const Opened& opened,
                                       [[maybe_unused]] const RowPass<Team>& pass,
                                       [[maybe_unused]] Accumulate accumulate,
-                                      [[maybe_unused]] Adjust adjust) {
+                                      [[maybe_unused]] Adjust adjust, [[maybe_unused]] Keep keep) {
   if constexpr (S::reduces) {
-    RowHandle<Team, Accumulate, Adjust> handle(
-        pass.team, opened.row, opened.present && !pass.measuring, pass.width, accumulate, adjust);
+    RowHandle<Team, Accumulate, Adjust, Keep> handle(pass.team, opened.row,
+                                                     opened.present && !pass.measuring, pass.width,
+                                                     accumulate, adjust, keep);
     return stage.reduce(handle);
   } else {
     return NoState{};

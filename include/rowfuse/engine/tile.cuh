@@ -1,9 +1,12 @@
 // The packs of a row that one thread holds at a time.
 #pragma once
 
+#include <cuda/std/type_traits>
+
 #include "../collective/coalesced_store.cuh"
 #include "../collective/merge_tree.cuh"
 #include "../collective/pack_io.cuh"
+#include "../collective/shifted_io.cuh"
 #include "../core/config.cuh"
 #include "../core/stage.cuh"
 #include "../numeric/pack.cuh"
@@ -54,33 +57,40 @@ class Tile {
     return tile;
   }
 
-  /// `first` points at the thread's first value. Padding reads as zero bits.
   template <class T>
-  ROWFUSE_HOST_DEVICE RawPack<T, pack_size> load(const T* first, int p) const {
+  using Loaded =
+      ::cuda::std::conditional_t<Aligned, RawPack<T, pack_size>, ShiftedPack<T, pack_size>>;
+
+  /// `first` points at the thread's first value. `inner_row` says that the view has rows before and
+  /// after this one. A pack of padding alone reads as zero bits.
+  template <class T>
+  ROWFUSE_HOST_DEVICE Loaded<T> load(const T* first, int p, [[maybe_unused]] bool inner_row) const {
+    const T* const data = step_by(first, offset(p));
     if constexpr (Aligned) {
       RawPack<T, pack_size> raw{};
-      if (holds(p)) raw = load_raw<pack_size>(step_by(first, offset(p)));
+      if (holds(p)) raw = load_raw<pack_size>(data);
       return raw;
     } else {
-      return load_raw<pack_size>(step_by(first, offset(p)), left(p));
+      const bool within_row = first_col_ + offset(p) > 0 && left(p) >= 2 * pack_size;
+      return load_shifted<pack_size>(data, left(p), inner_row || within_row);
     }
   }
 
   /// All threads of the team call it together.
   template <class T>
   ROWFUSE_HOST_DEVICE void store(T* first, int p, const Pack<T, pack_size>& pack) const {
-    // The threads' first values lie whole packs apart, so all take the same branch.
-    if (!Aligned && (left_ % pack_size != 0 || !is_pack_aligned<pack_size>(first))) {
-      rowfuse::store_pack(step_by(first, offset(p)), pack, left(p));
-      return;
-    }
+    T* const data = step_by(first, offset(p));
 #ifdef __CUDA_ARCH__
-    if constexpr (sizeof pack == 2 * sizeof(uint4)) {
-      store_coalesced(step_by(first, offset(p)), pack, left(p), pack_step_ / pack_size);
-      return;
+    if constexpr (!Aligned) {
+      store_shifted(data, pack, left(p), pack_step_ / pack_size);
+    } else if constexpr (sizeof pack == 2 * sizeof(uint4)) {
+      store_coalesced(data, pack, left(p), pack_step_ / pack_size);
+    } else if (holds(p)) {
+      rowfuse::store_pack(data, pack);
     }
+#else
+    rowfuse::store_pack(data, pack, left(p));
 #endif
-    if (holds(p)) rowfuse::store_pack(step_by(first, offset(p)), pack);
   }
 
   /// The statistic of `map(value)` over the tile, without the padding.

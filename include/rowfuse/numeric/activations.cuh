@@ -6,7 +6,6 @@
 #include <cuda_runtime.h>
 
 #include "../core/config.cuh"
-#include "divisor.cuh"
 #include "exact.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
@@ -47,15 +46,11 @@ ROWFUSE_HOST_DEVICE float lifted_decay(float a) {
 /// relu(x) - size / (1 + exp(a)), where `size` is |x| and `a` is not negative.
 ROWFUSE_HOST_DEVICE float less_logistic_tail(float x, float size, float a) {
   const float decay = lifted_decay(a);
-  const float sum = exact::add(decay, tail_lift);
-#ifdef PRECISE
-  const float inverse = rough_reciprocal(sum);
+  const float inverse = rough_reciprocal(exact::add(decay, tail_lift));
   const float rough = exact::mul(decay, inverse);
+  // Against the sum's two terms, so that its rounding drops out.
   const float rest = exact::fma(exact::negate(rough), decay, exact::fma(rough, -tail_lift, decay));
   const float share = exact::fma(rest, inverse, rough);
-#else
-  const float share = corrected_quotient(decay, sum, rough_reciprocal(sum));
-#endif
   return exact::fma(exact::negate(size), share, exact::maximum(x, -0.0F));
 }
 

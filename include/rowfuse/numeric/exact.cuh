@@ -89,6 +89,16 @@ ROWFUSE_HOST_DEVICE float reciprocal(float a) {
 #endif
 }
 
+ROWFUSE_HOST_DEVICE float square_root(float a) {
+#ifdef __CUDA_ARCH__
+  float root;
+  asm("sqrt.rn.f32 %0, %1;" : "=f"(root) : "f"(a));
+  return root;
+#else
+  return ::sqrtf(a);
+#endif
+}
+
 /// 1 / a for `a` in [2^-126, 2^126), or NaN: `reciprocal` without its branch.
 ROWFUSE_HOST_DEVICE float reciprocal_of_normal(float a) {
 #ifdef __CUDA_ARCH__

@@ -28,25 +28,4 @@ ROWFUSE_HOST_DEVICE Noise<8> draw_noise(RandomState state, ::cuda::std::uint64_t
   return detail::bits_as<Noise<8>>(words);
 }
 
-namespace detail {
-
-/// Fields `skip` to `skip + 7` of two draws in a row, by shifts: an index would leave the
-/// registers.
-ROWFUSE_HOST_DEVICE Noise<8> noise_window(const Noise<8>& first, const Noise<8>& second,
-                                          unsigned skip) {
-  auto words = bits_as<Pack<unsigned, 8>>(Pack<Noise<8>, 2>{first, second});
-  ROWFUSE_UNROLL
-  for (int by = 2; by > 0; --by) {
-    ROWFUSE_UNROLL
-    for (int i = 0; i + by < 8; ++i) words[i] = (skip & (2U * by)) != 0 ? words[i + by] : words[i];
-  }
-  Pack<unsigned, 4> window;
-  ROWFUSE_UNROLL
-  for (int i = 0; i < 4; ++i) {
-    window[i] = skip % 2 != 0 ? (words[i] >> 16U) | (words[i + 1] << 16U) : words[i];
-  }
-  return bits_as<Noise<8>>(window);
-}
-
-}  // namespace detail
 ROWFUSE_NAMESPACE_END

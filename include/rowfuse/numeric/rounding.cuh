@@ -95,16 +95,24 @@ ROWFUSE_HOST_DEVICE float snap(float value, [[maybe_unused]] unsigned noise) {
   }
 }
 
+template <class T>
+ROWFUSE_HOST_DEVICE double spacing_at([[maybe_unused]] double value) {
+  if constexpr (holds_integers<T>) {
+    return 1;
+  } else {
+    constexpr int lowest = Format<T>::min_exponent;
+    const int exponent = value == 0 ? lowest : ::ilogb(value);
+    return ::ldexp(1.0, (exponent > lowest ? exponent : lowest) - Format<T>::mantissa_bits);
+  }
+}
+
+/// The same by its definition; doubles need no tricks for speed.
 template <class T, Rounding R>
 ROWFUSE_HOST_DEVICE double snap(double value, [[maybe_unused]] unsigned noise) {
-  double spacing = 1;
   if constexpr (!holds_integers<T>) {
-    constexpr int lowest = Format<T>::min_exponent;
-    constexpr double largest = Format<T>::max;
-    if (!(::fabs(value) < largest)) return beyond_range<R>(value, largest);
-    const int exponent = value == 0 ? lowest : ::ilogb(value);
-    spacing = ::ldexp(1.0, (exponent > lowest ? exponent : lowest) - Format<T>::mantissa_bits);
+    if (!(::fabs(value) < Format<T>::max)) return beyond_range<R>(value, double{Format<T>::max});
   }
+  const double spacing = spacing_at<T>(value);
   const double steps = ::fabs(value) / spacing;
   const double whole = ::floor(steps);
   const bool away = R == Rounding::stochastic && steps - whole >= 1 - noise * 0x1p-16;

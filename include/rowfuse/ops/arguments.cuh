@@ -18,7 +18,8 @@ struct Affine {
   Bias bias;
 };
 
-/// A norm's weight and bias. Each is a `per_column` view or `none`.
+/// A norm's weight and bias. Each is a `per_column` view, a matrix, a table or `none`, and the
+/// weight may be `one_plus` of one.
 template <class Weight, class Bias>
 Affine<Weight, Bias> affine(const Weight& weight, const Bias& bias) {
   return {weight, bias};
@@ -27,9 +28,12 @@ Affine<Weight, Bias> affine(const Weight& weight, const Bias& bias) {
 namespace detail {
 
 template <class T>
-inline constexpr bool is_column_or_none = ::cuda::std::is_same_v<T, None>;
+inline constexpr bool is_column_or_none = ::cuda::std::is_same_v<T, None> || varies_by_column<T>;
+
 template <class T>
-inline constexpr bool is_column_or_none<PerColumn<T>> = true;
+inline constexpr bool is_weight = is_column_or_none<T>;
+template <class T>
+inline constexpr bool is_weight<OnePlus<T>> = varies_by_column<T>;
 
 /// A bare weight as an Affine without a bias.
 template <class Weight>
@@ -44,8 +48,10 @@ auto as_affine(const Affine<Weight, Bias>& both) {
 
 template <class Weight, class Bias>
 constexpr bool check_affine() {
-  constexpr bool valid = is_column_or_none<Weight> && is_column_or_none<Bias>;
-  static_assert(valid, "rowfuse: a weight or bias must be an rf::per_column view or rf::none");
+  constexpr bool valid = is_weight<Weight> && is_column_or_none<Bias>;
+  static_assert(
+      valid,
+      "rowfuse: a weight or bias must be an rf::per_column view, a matrix, a table or rf::none");
   return valid;
 }
 

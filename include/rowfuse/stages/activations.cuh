@@ -18,6 +18,22 @@ struct Gated {
   }
 };
 
+namespace detail {
+
+struct SiluGate {
+  ROWFUSE_HOST_DEVICE float operator()(float value, float gate) const {
+    return Gated<Silu>{}(gate, value);
+  }
+};
+
+}  // namespace detail
+
+/// Multiplies the values by SiLU of the operand.
+template <class Gate>
+ROWFUSE_HOST_DEVICE auto silu_gate(const Gate& gate) {
+  return rowfuse::transform(detail::SiluGate{}, gate);
+}
+
 ROWFUSE_HOST_DEVICE auto relu() { return rowfuse::transform(Relu{}); }
 ROWFUSE_HOST_DEVICE auto silu() { return rowfuse::transform(Silu{}); }
 ROWFUSE_HOST_DEVICE auto gelu() { return rowfuse::transform(Gelu{}); }

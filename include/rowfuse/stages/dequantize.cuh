@@ -53,18 +53,18 @@ struct Dequantize : Stage {
     float8 values = cast_pack<float>(loaded);
     ROWFUSE_UNROLL
     for (int i = 0; i < pack_size; ++i) {
-      float value = values[i];
+      float& value = values[i];
       if constexpr (!::cuda::std::is_same_v<ZeroPoints, None>) {
         value = exact::add(value, exact::negate(cast_scalar<float>(zero_point[i])));
       }
       if constexpr (!::cuda::std::is_same_v<BlockScales, None>) {
         value = exact::mul(value, cast_scalar<float>(block_scale[i]));
       }
-      const float factor = cast_scalar<float>(scale[i]);
+      const auto factor = cast_scalar<float>(scale[i]);
       const bool finite = exact::is_finite(factor) &&
                           (!::cuda::std::is_same_v<Code, __nv_fp8_e5m2> || exact::is_finite(value));
-      values[i] = exact::saturate(exact::mul(value, factor),
-                                  finite ? Format<float>::max : exact::from_bits(0x7F800000U));
+      value = exact::saturate(exact::mul(value, factor),
+                              finite ? Format<float>::max : exact::from_bits(0x7F800000U));
     }
     return values;
   }

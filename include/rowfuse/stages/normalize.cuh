@@ -1,4 +1,4 @@
-// RMSNorm and LayerNorm, without weight and bias.
+// RMSNorm, LayerNorm and L2 norm, without weight and bias.
 //
 // An ordinary row takes one reduction. A row whose squares leave float32's range, or whose mean
 // would cancel its variance, is reduced again, scaled and shifted.
@@ -12,6 +12,13 @@
 #include "row_transform.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
+
+/// How eps keeps an L2 norm from dividing by zero.
+enum class L2Eps : unsigned char {
+  added,  ///< norm + eps
+  floor,  ///< max(norm, eps), as PyTorch's `normalize`
+};
+
 namespace detail {
 
 /// A row's power-of-two prescale, and the eps that goes with it.
@@ -60,6 +67,29 @@ struct RmsRule {
       row.adjust(scale);
     }
     return {factor};
+  }
+};
+
+struct L2Rule {
+  static constexpr const char* name = "l2_normalize";
+  float eps;
+  L2Eps use;
+
+  template <class Row>
+  ROWFUSE_HOST_DEVICE Factor operator()(Row& row) const {
+    Prescale prescale{1.0F, 0.0F};
+    float squares = row.all_reduce(SumOfSquares{});
+    if (ROWFUSE_UNLIKELY(!prescale.suits(squares) || eps > 0x1p60F)) {
+      prescale = prescale.fitted_to(exact::maximum(row.all_reduce(AbsMax{}), eps));
+      const Line scale{prescale.factor, -0.0F};
+      squares = row.all_reduce(SumOfSquares{}, scale);
+      row.adjust(scale);
+    }
+    const float norm = exact::square_root(squares);
+    const float scaled_eps = exact::mul(eps, prescale.factor);
+    const float total =
+        use == L2Eps::added ? exact::add(norm, scaled_eps) : exact::maximum(norm, scaled_eps);
+    return {exact::reciprocal(exact::maximum(total, 0x1p-126F))};
   }
 };
 
@@ -155,6 +185,12 @@ ROWFUSE_HOST_DEVICE detail::Normalize<detail::RmsRule> rms_normalize(float eps) 
 /// (x - mean) / sqrt(population variance + eps).
 ROWFUSE_HOST_DEVICE detail::Normalize<detail::LayerRule> layer_normalize(float eps) {
   return {{{}, {eps}}};
+}
+
+/// x / (sqrt(sum(x^2)) + eps).
+ROWFUSE_HOST_DEVICE detail::Normalize<detail::L2Rule> l2_normalize(float eps,
+                                                                   L2Eps use = L2Eps::added) {
+  return {{{}, {eps, use}}};
 }
 
 ROWFUSE_NAMESPACE_END

@@ -4,6 +4,7 @@
 #include <cuda/std/type_traits>
 
 #include "../core/config.cuh"
+#include "../core/tables.cuh"
 #include "../core/views.cuh"
 #include "../numeric/format.cuh"
 #include "../numeric/scalar_cast.cuh"
@@ -20,6 +21,9 @@ template <class T>
 inline constexpr bool is_operand<Matrix<T>> = is_element<T>;
 template <class T, Per Scope>
 inline constexpr bool is_operand<Vector<T, Scope>> = is_element<T> && !is_packed<T>;
+
+template <class T, class Columns>
+inline constexpr bool is_operand<Table<T, Columns>> = is_element<T> && !is_packed<T>;
 
 template <class T>
 inline constexpr bool is_output_matrix = false;

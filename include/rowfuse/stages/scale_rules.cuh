@@ -145,8 +145,8 @@ struct AsymmetricRule {
 
   [[nodiscard]] ROWFUSE_HOST_DEVICE Fit<float, ShiftedDivisor> fit(Extents::State extents,
                                                                    None /*tensor_scale*/) const {
-    constexpr int lowest = Format<Code>::lowest;
-    constexpr int highest = Format<Code>::max;
+    constexpr int highest = static_cast<unsigned char>(Format<Code>::max);
+    constexpr int lowest = highest + 1 - (1 << Format<Code>::bits);
     // Halving is exact where the range would overflow.
     const bool overflows = !exact::is_finite(exact::add(extents.above, extents.below));
     const float half = overflows ? 0.5F : 1.0F;

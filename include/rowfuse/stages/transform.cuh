@@ -74,6 +74,13 @@ struct Times {
   ROWFUSE_HOST_DEVICE float operator()(float a, float b) const { return exact::mul(a, b); }
 };
 
+struct TimesOnePlus {
+  static constexpr const char* name = "mul";
+  ROWFUSE_HOST_DEVICE float operator()(float a, float b) const {
+    return exact::mul(a, exact::add(1.0F, b));
+  }
+};
+
 template <class Operator, class Operand>
 struct Arithmetic : Transform<Operator, Operand> {
   static constexpr const char* name = Operator::name;
@@ -157,6 +164,23 @@ ROWFUSE_HOST_DEVICE auto add(const Operand& operand) {
 template <class Operand>
 ROWFUSE_HOST_DEVICE auto mul(const Operand& operand) {
   return detail::arithmetic<detail::Times>(operand);
+}
+
+template <class Operand>
+struct OnePlus {
+  Operand operand;
+};
+
+/// 1 + operand, formed in float, as a weight or the operand of `mul`: Gemma's weight, adaLN's
+/// scale.
+template <class Operand>
+ROWFUSE_HOST_DEVICE OnePlus<Operand> one_plus(const Operand& operand) {
+  return {operand};
+}
+
+template <class Operand>
+ROWFUSE_HOST_DEVICE auto mul(const OnePlus<Operand>& factor) {
+  return detail::arithmetic<detail::TimesOnePlus>(factor.operand);
 }
 
 /// Rounds each value as storing it in a `T` with the same options would.

@@ -1,0 +1,39 @@
+// Scratch memory for one call.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+
+#include "../core/config.cuh"
+#include "../core/status.cuh"
+#include "launch.cuh"
+#include "options.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+inline constexpr Index workspace_alignment = 16;
+
+/// Calls `use(memory)` with the caller's workspace, or else with memory from the stream's pool.
+template <class Use>
+static Status with_workspace(Index bytes, const LaunchOptions& options, Use use) {
+  if (options.workspace != nullptr) {
+    if (options.workspace_bytes < bytes ||
+        reinterpret_cast<std::uintptr_t>(options.workspace) % workspace_alignment != 0) {
+      return Status::failure(StatusCode::invalid_argument, "workspace",
+                             "needs %lld bytes, aligned to 16", static_cast<long long>(bytes));
+    }
+    return use(static_cast<char*>(options.workspace));
+  }
+  void* memory = nullptr;
+  if (const cudaError_t error = cudaMallocAsync(&memory, bytes, options.stream);
+      error != cudaSuccess)
+    return launch_status(error);
+  const Status status = use(static_cast<char*>(memory));
+  const Status freed = launch_status(cudaFreeAsync(memory, options.stream));
+  return status.ok() ? freed : status;
+}
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END

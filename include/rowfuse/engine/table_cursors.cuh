@@ -1,0 +1,94 @@
+// Cursors for tables and for column numbers. cursors.cuh says what a cursor is.
+#pragma once
+
+#include <cuda/std/type_traits>
+
+#include "../collective/pack_io.cuh"
+#include "../core/config.cuh"
+#include "../core/stage.cuh"
+#include "../core/tables.cuh"
+#include "cursors.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+/// Tables are small and mostly in L1, so this reads them when their stage runs. Columns that the
+/// map does not cover read as zero.
+template <class T, class Columns>
+struct MappedCursor {
+  const T* row;
+  Columns columns;
+  unsigned first_col;
+
+  [[nodiscard]] ROWFUSE_DEVICE const T* address() const { return row; }
+  template <class Tile>
+  ROWFUSE_DEVICE void prefetch(const Tile& tile, bool /*weights*/) const {
+    if (threadIdx.x == 0 && tile.holds(0)) prefetch_to_l2(row);
+  }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE MappedCursor open(bool /*present*/) const { return *this; }
+  template <class Tile>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE MappedCursor fetch(const Tile& /*tile*/, Index col) const {
+    return {row, columns, first_col + static_cast<unsigned>(col)};
+  }
+
+  template <class Tile>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Pack<T, pack_size> pack(const Tile& tile, int p) const {
+    constexpr int run = Columns::run;
+    const unsigned col = first_col + tile.offset(p);
+    Pack<T, pack_size> values{};
+    if constexpr (Tile::aligned) {
+      RawPack<T, run> raw{};
+      if (tile.holds(p) && columns.covers(col)) raw = load_raw<run>(row + columns.source(col));
+      ROWFUSE_UNROLL
+      for (int i = 0; i < pack_size; ++i)
+        values[i] = bits_as<Pack<T, run>>(raw)[i * run / pack_size];
+    } else {
+      ROWFUSE_UNROLL
+      for (int i = 0; i < pack_size; ++i) {
+        if (tile.holds(p, i) && columns.covers(col + i)) values[i] = row[columns.source(col + i)];
+      }
+    }
+    return values;
+  }
+};
+
+template <class T, class Columns>
+ROWFUSE_HOST_DEVICE auto cursor_at(const Table<T, Columns>& view, Index row, Index col) {
+  const T* const first = view.matrix.row(view.rows.source(row));
+  if constexpr (::cuda::std::is_same_v<Columns, SameColumns>) {
+    return PackCursor<T, true>{step_by(first, col), false};
+  } else {
+    return MappedCursor<T, Columns>{first, view.columns, static_cast<unsigned>(col)};
+  }
+}
+
+/// A pack's first column, and whether every view's packs are whole.
+template <bool Aligned>
+struct PackColumn {
+  static constexpr bool aligned = Aligned;
+  unsigned first;
+};
+
+struct ColumnCursor {
+  unsigned first_col;
+
+  [[nodiscard]] ROWFUSE_DEVICE const void* address() const { return nullptr; }
+  template <class Tile>
+  ROWFUSE_DEVICE void prefetch(const Tile& /*tile*/, bool /*weights*/) const {}
+  [[nodiscard]] ROWFUSE_HOST_DEVICE ColumnCursor open(bool /*present*/) const { return *this; }
+  template <class Tile>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE ColumnCursor fetch(const Tile& /*tile*/, Index col) const {
+    return {first_col + static_cast<unsigned>(col)};
+  }
+  template <class Tile>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE PackColumn<Tile::aligned> pack(const Tile& tile, int p) const {
+    return {first_col + tile.offset(p)};
+  }
+};
+
+ROWFUSE_HOST_DEVICE ColumnCursor cursor_at(ColumnNumbers /*view*/, Index /*row*/, Index col) {
+  return {static_cast<unsigned>(col)};
+}
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END

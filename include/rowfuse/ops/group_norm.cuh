@@ -1,0 +1,203 @@
+// GroupNorm and InstanceNorm in one call.
+//
+// `x` is `channels_first(...)` or `channels_last(...)`. `weight` is as in norms.cuh, with an
+// element for each channel. `activation` is a functor such as `Silu{}`, or `none`. `out` is images
+// of the same layout, or a store or a static quantizer over their `matrix()`.
+#pragma once
+
+#include <cuda/std/type_traits>
+
+#include "../core/config.cuh"
+#include "../core/images.cuh"
+#include "../core/status.cuh"
+#include "../core/tables.cuh"
+#include "../device/channel_kernels.cuh"
+#include "../device/launch.cuh"
+#include "../stages/activations.cuh"
+#include "arguments.cuh"
+#include "norms.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+template <bool ChannelsLast, class Out>
+auto image_sink(const Out& out) {
+  return as_sink(out);
+}
+
+template <bool ChannelsLast, class T, bool Layout>
+auto image_sink(const Images<T, Layout>& out) {
+  static_assert(Layout == ChannelsLast, "rowfuse: the output must have the input's layout");
+  return rowfuse::store(out.matrix());
+}
+
+template <class Activation>
+auto activation_stage([[maybe_unused]] const Activation& activation) {
+  if constexpr (::cuda::std::is_same_v<Activation, None>) {
+    return Skip{};
+  } else {
+    return rowfuse::transform(activation);
+  }
+}
+
+/// The matrix of a sink that treats all elements alike.
+template <class T, class Round>
+Matrix<T>* matrix_in(Store<T, Round>* sink) {
+  return &sink->output;
+}
+template <class Code, class Round, class Scale,
+          ::cuda::std::enable_if_t<is_one_of<Scale, float, PerTensor<const float>>, int> = 0>
+Matrix<Code>* matrix_in(QuantizeStatic<Code, Round, Scale>* sink) {
+  return &sink->codes;
+}
+inline None* matrix_in(void* /*other*/) { return nullptr; }
+
+/// A view for each channel as a table with a row for each group.
+inline None by_group(None absent, Index /*groups*/, Index /*pixels*/) { return absent; }
+template <class T>
+Table<::cuda::std::remove_const_t<T>, ChannelColumns> by_group(const PerColumn<T>& view,
+                                                               Index groups, Index pixels) {
+  return {rowfuse::matrix(view.data(), groups, view.size() / groups),
+          {groups, true},
+          {pixels, IndexDivisor(pixels)}};
+}
+
+inline None for_reading(None absent) { return absent; }
+template <class T>
+PerColumn<const T> for_reading(const PerColumn<T>& view) {
+  return view;
+}
+
+inline Status check_channels(None /*absent*/, const char* /*name*/, Index /*channels*/) {
+  return {};
+}
+template <class T>
+Status check_channels(const PerColumn<T>& view, const char* name, Index channels) {
+  if (view.size() == channels) return {};
+  return Status::failure(StatusCode::invalid_argument, name,
+                         "has %lld elements, but the input has %lld channels",
+                         printable(view.size()), printable(channels));
+}
+
+template <class T, bool Layout>
+Status check_images(const Images<T, Layout>& x, Index groups) {
+  if (x.samples < 0 || x.channels < 0 || x.pixels < 0)
+    return Status::failure(StatusCode::invalid_argument, "x", "has a negative size");
+  if (groups < 1 || x.channels % groups != 0) {
+    return Status::failure(StatusCode::invalid_argument, "groups",
+                           "%lld do not divide %lld channels", printable(groups),
+                           printable(x.channels));
+  }
+  constexpr Index limit = Index{1} << 30;
+  const auto elements = static_cast<double>(x.samples) * static_cast<double>(x.channels) *
+                        static_cast<double>(x.pixels);
+  if (x.pixels >= limit || x.samples >= limit || x.channels >= limit ||
+      x.samples * x.channels >= limit || elements > 0x1p36) {
+    return Status::failure(
+        StatusCode::unsupported, "x",
+        "takes under 2^30 pixels and samples x channels, and up to 2^36 elements");
+  }
+  return {};
+}
+
+/// A dense matrix of channels, with a row for each group.
+template <class T>
+Matrix<T> group_rows(const Matrix<T>& channels, Index group_channels) {
+  return rowfuse::matrix(channels.data(), channels.rows() / group_channels,
+                         channels.cols() * group_channels);
+}
+
+template <class T, bool Layout, class Weight, class Bias, class Activation, class Sink>
+static Status launch_group_norm(const Images<T, Layout>& x, Index groups,
+                                const Affine<Weight, Bias>& affine, float eps,
+                                const Activation& activation, Sink sink,
+                                const LaunchOptions& options) {
+  static constexpr const char* names[] = {"x", "", "weight", "bias", "activation", "out"};
+  const auto whole = x.matrix();
+  auto& output = *matrix_in(&sink);
+  const bool dense = output.inner().stride == output.cols() && output.outer().count == 1;
+  if (output.rows() != whole.rows() || output.cols() != whole.cols() || !dense) {
+    return Status::failure(StatusCode::invalid_argument, "out",
+                           "must be dense, with the input's shape");
+  }
+  if (x.channels == 0 || x.pixels == 0) return {};
+
+  if constexpr (Layout) {
+    // The pipeline of the same buffers says whether they are valid.
+    const auto all =
+        finish_norm(names, affine, activation, sink, rowfuse::load(whole), layer_normalize(eps));
+    if (Status status = rowfuse::validate(all); !status.ok() || x.samples == 0) return status;
+    const ChannelWork<typename Images<T, Layout>::value_type> work{
+        x.data, ChannelGrid(x.samples, x.channels, x.pixels, groups), eps, nullptr, nullptr};
+    const ChannelStages job{work, for_reading(affine.weight), for_reading(affine.bias),
+                            tuple_of(activation, sink)};
+    return has_aligned_packs(all.stages, x.channels)
+               ? launch_channels_last<Tile<1, true>>(job, options)
+               : launch_channels_last<Tile<1, false>>(job, options);
+  } else {
+    const Index group_channels = x.channels / groups;
+    output = group_rows(output, group_channels);
+    const auto tables = rowfuse::affine(by_group(affine.weight, groups, x.pixels),
+                                        by_group(affine.bias, groups, x.pixels));
+    return rowfuse::launch(
+        finish_norm(names, tables, activation, sink,
+                    rowfuse::load(group_rows(whole, group_channels)), layer_normalize(eps)),
+        options);
+  }
+}
+
+template <class T>
+inline constexpr bool is_per_channel = ::cuda::std::is_same_v<T, None>;
+template <class T>
+inline constexpr bool is_per_channel<PerColumn<T>> = is_operand<PerColumn<T>>;
+
+}  // namespace detail
+
+/// The bytes of `LaunchOptions::workspace` that `group_norm` needs: none for channels first.
+template <class T, bool Layout>
+Index group_norm_workspace_bytes(const Images<T, Layout>& x, Index groups) {
+  if (!Layout || !detail::check_images(x, groups).ok() || x.channels == 0 || x.pixels == 0)
+    return 0;
+  return detail::channel_workspace_bytes(
+      detail::ChannelGrid(x.samples, x.channels, x.pixels, groups));
+}
+
+/// LayerNorm over each sample's group of channels, then the weight, the bias and the activation.
+template <class T, bool Layout, class Weight, class Activation, class Out>
+static Status group_norm(const Images<T, Layout>& x, Index groups, const Weight& weight,
+                         [[maybe_unused]] float eps, const Activation& activation, const Out& out,
+                         [[maybe_unused]] const LaunchOptions& options = {}) {
+  using namespace detail;
+  const auto both = as_affine(weight);
+  auto stage = activation_stage(activation);
+  auto sink = image_sink<Layout>(out);
+  using Sink = decltype(sink);
+  constexpr bool per_channel =
+      is_per_channel<decltype(both.weight)> && is_per_channel<decltype(both.bias)>;
+  constexpr bool uniform =
+      !::cuda::std::is_same_v<decltype(matrix_in(&sink)), None*> && !Sink::indexed;
+  static_assert(per_channel,
+                "rowfuse: GroupNorm's weight and bias must be rf::per_column views or rf::none");
+  static_assert(uniform || any_invalid<Sink>,
+                "rowfuse: GroupNorm writes images, or a store or a quantizer with one given scale");
+  if (Status status = check_images(x, groups); !status.ok()) return status;
+  if constexpr (per_channel && uniform && !any_invalid<decltype(stage)>) {
+    if (Status status = check_channels(both.weight, "weight", x.channels); !status.ok())
+      return status;
+    if (Status status = check_channels(both.bias, "bias", x.channels); !status.ok()) return status;
+    return launch_group_norm(x, groups, both, eps, stage, sink, options);
+  } else {
+    return {};
+  }
+}
+
+/// GroupNorm with a group for each channel.
+template <class T, bool Layout, class Weight, class Activation, class Out>
+static Status instance_norm(const Images<T, Layout>& x, const Weight& weight, float eps,
+                            const Activation& activation, const Out& out,
+                            const LaunchOptions& options = {}) {
+  return rowfuse::group_norm(x, x.channels > 0 ? x.channels : 1, weight, eps, activation, out,
+                             options);
+}
+
+ROWFUSE_NAMESPACE_END
