@@ -15,55 +15,40 @@ function(add_test_program name prefix)
   gtest_discover_tests(${name} TEST_PREFIX "${prefix}" NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
 endfunction()
 
+# Compiles test files as one. Alone, each would spend five seconds on its headers, and would build
+# its own copy of each kernel.
+function(join name)
+  list(TRANSFORM ARGN REPLACE ".+" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\0_test.cu\"\n")
+  list(JOIN ARGN "" text)
+  file(CONFIGURE OUTPUT ${name}.cu CONTENT "${text}")
+endfunction()
+
+join(row_norms ops/add_norms ops/norm_types ops/norms device/launch device/dependent_launch)
+join(quantizers ops/convert stages/indexed stages/quantize stages/quantizers stages/stochastic
+     stages/fused_quantize)
+join(model_norms ops/group_norm ops/model_norms stages/activations)
+join(pipelines collective/all_reduce collective/pack_io engine/block_row stages/pipeline)
+join(thrust interop/containers numeric/statistics numeric/random numeric/dtype)
+join(casts numeric/cast numeric/exact numeric/narrow_cast)
+join(arguments core/footprint core/validate core/validate_quantizers core/views device/plan)
+join(fast_math_stages ops/norms stages/quantize stages/quantizers)
+join(old_ptx device/dependent_launch numeric/narrow_cast)
+
 add_test_program(rowfuse_tests ""
-  collective/all_reduce_test.cu
-  collective/pack_io_test.cu
-  core/footprint_test.cu
-  core/validate_quantizers_test.cu
-  core/validate_test.cu
-  core/views_test.cu
-  device/dependent_launch_test.cu
-  device/launch_test.cu
-  device/plan_test.cu
-  device/plugins_test.cu
-  engine/block_row_test.cu
-  headers/using_namespace_test.cu
-  interop/containers_test.cu
-  numeric/cast_test.cu
-  numeric/dtype_test.cu
-  numeric/exact_test.cu
-  numeric/narrow_cast_test.cu
-  numeric/random_test.cu
-  numeric/statistics_test.cu
-  ops/add_norms_test.cu
-  ops/convert_test.cu
-  ops/group_norm_test.cu
-  ops/model_norms_test.cu
-  ops/norm_types_test.cu
-  ops/norms_test.cu
-  stages/activations_test.cu
-  stages/fused_quantize_test.cu
-  stages/indexed_test.cu
-  stages/lambda_test.cu
-  stages/pipeline_test.cu
-  stages/quantize_test.cu
-  stages/quantizers_test.cu
-  stages/stochastic_test.cu)
+  quantizers.cu row_norms.cu model_norms.cu pipelines.cu thrust.cu casts.cu arguments.cu
+  device/plugins_test.cu headers/using_namespace_test.cu stages/lambda_test.cu)
 
 set_source_files_properties(stages/lambda_test.cu PROPERTIES COMPILE_OPTIONS --extended-lambda)
 
 # The flags that users build with: fast math, and PyTorch's macros.
-add_test_program(rowfuse_fast_math_tests "FastMath."
-  numeric/cast_test.cu numeric/exact_test.cu numeric/narrow_cast_test.cu ops/norms_test.cu
-  stages/quantize_test.cu stages/quantizers_test.cu)
+add_test_program(rowfuse_fast_math_tests "FastMath." fast_math_stages.cu casts.cu)
 target_compile_options(rowfuse_fast_math_tests PRIVATE --use_fast_math)
 target_compile_definitions(rowfuse_fast_math_tests PRIVATE
   __CUDA_NO_HALF_OPERATORS__ __CUDA_NO_HALF_CONVERSIONS__ __CUDA_NO_HALF2_OPERATORS__
   __CUDA_NO_BFLOAT16_CONVERSIONS__)
 
 # PTX for the oldest GPUs runs on every later one, without its features.
-add_test_program(rowfuse_old_ptx_tests "OldPtx."
-  device/dependent_launch_test.cu numeric/narrow_cast_test.cu)
+add_test_program(rowfuse_old_ptx_tests "OldPtx." old_ptx.cu)
 add_library(native_plugin MODULE device/plugin.cu)
 add_library(old_plugin MODULE device/plugin.cu)
 set_target_properties(rowfuse_old_ptx_tests old_plugin PROPERTIES CUDA_ARCHITECTURES 75-virtual)
@@ -99,6 +84,9 @@ foreach(arch element weight IN ZIP_LISTS architectures elements weights)
   add_script_test(Codegen.sm_${arch}.${element} codegen/check.cmake
                   -DARCH=${arch} -DELEMENT=${element} -DWEIGHT=${weight}
                   -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/codegen/one_call.cu)
+  if(NOT arch EQUAL 90)
+    set_property(TEST Codegen.sm_${arch}.${element} APPEND PROPERTY LABELS portability)
+  endif()
 endforeach()
 
 file(GLOB_RECURSE headers RELATIVE ${PROJECT_SOURCE_DIR}/include CONFIGURE_DEPENDS
@@ -110,5 +98,5 @@ foreach(header IN LISTS headers)
   add_test(NAME Alone.${header}
            COMMAND ${CMAKE_CUDA_COMPILER} -std=c++17 -I${PROJECT_SOURCE_DIR}/include
                    -Werror=all-warnings -fdevice-syntax-only -ptx alone/${name}.cu -o alone/${name}.ptx)
-  set_tests_properties(Alone.${header} PROPERTIES LABELS compiler)
+  set_tests_properties(Alone.${header} PROPERTIES LABELS "compiler;portability")
 endforeach()

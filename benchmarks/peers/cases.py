@@ -60,7 +60,9 @@ class Case:
     def bytes(self) -> int:
         size = DTYPES[self.dtype].itemsize
         cols = self.cols // 2 if self.front == "swiglu" else self.cols
-        output = CODINGS[self.coding].bytes(self.rows, cols) if self.coding else self.rows * cols * size
+        output = (
+            CODINGS[self.coding].bytes(self.rows, cols) if self.coding else self.rows * cols * size
+        )
         return self.rows * self.cols * size * (3 if self.has_residual else 1) + output
 
     def input_sets(self) -> list[Inputs]:
@@ -103,7 +105,9 @@ class Case:
         rounding and a little more."""
 
         def close(a: Tensor, b: Tensor, limit: float) -> bool:
-            return bool(torch.dist(a.float().reshape(b.shape), b.float()) <= limit * b.float().norm())
+            return bool(
+                torch.dist(a.float().reshape(b.shape), b.float()) <= limit * b.float().norm()
+            )
 
         y, x = exact
         if self.has_residual and not close(got[-1], x, 0.01):

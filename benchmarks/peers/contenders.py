@@ -35,7 +35,9 @@ def rowfuse(case: Case) -> list[Run]:
     def by_recipe(t: Inputs) -> Outputs:
         if "rms_norm" in case.front:
             residual = t.residual if case.has_residual else None
-            results = ops.rms_norm_quantize(t.x, t.weight, case.coding, residual, EPS, "row_major", scale)
+            results = ops.rms_norm_quantize(
+                t.x, t.weight, case.coding, residual, EPS, "row_major", scale
+            )
         else:
             op = {"": ops.quantize, "swiglu": ops.swiglu_quantize}[case.front]
             results = op(t.x, case.coding, "row_major", scale)
@@ -116,7 +118,9 @@ def quack(case: Case) -> list[Run]:
     as_float = functools.cache(Tensor.float)
     runs: dict[str, list[Run]] = {
         "rms_norm": [lambda t: norm.rmsnorm_fwd(t.x, t.weight, eps=EPS)[:1]],
-        "layer_norm": [lambda t: (norm.layernorm_fwd(t.x, as_float(t.weight), as_float(t.bias), EPS),)],
+        "layer_norm": [
+            lambda t: (norm.layernorm_fwd(t.x, as_float(t.weight), as_float(t.bias), EPS),)
+        ],
         "add_rms_norm": [lambda t: norm.rmsnorm_fwd(t.x, t.weight, None, t.residual, eps=EPS)[:2]],
     }
     return runs.get(case.operation, [])

@@ -185,7 +185,10 @@ def test_bad_arguments_are_refused_by_name():
         ("tensor_scale: nvfp4 needs it", lambda: ops.quantize(x, "nvfp4")),
         ("recipe: fused ops take", lambda: ops.swiglu_quantize(x, "int8_row")),
         ("odd width", lambda: ops.glu(x[:, :63])),
-        ("scales: has shape", lambda: ops.dequantize([codes, scales], "mxfp8", 64, x.dtype, "tiled")),
+        (
+            "scales: has shape",
+            lambda: ops.dequantize([codes, scales], "mxfp8", 64, x.dtype, "tiled"),
+        ),
         ("codes: has shape", lambda: ops.dequantize([codes, scales], "mxfp8", 60, x.dtype)),
         ("has 2 tensors, not 1", lambda: ops.dequantize([codes], "mxfp8", 64, x.dtype)),
     ]:

@@ -166,6 +166,9 @@ TEST(GroupNormArguments, AreRefusedByName) {
   options.workspace = memory.data() + 500;
   options.workspace_bytes = 16;
   EXPECT_EQ(verdict(4, 2, 4, 0, 4).substr(0, 16), "workspace: needs");
+  options.workspace = memory.data() + 16;
+  options.workspace_bytes = 3000;
+  EXPECT_EQ(verdict(4, 2, 4, 0, 4).substr(0, 21), "workspace: overlaps x");
 }
 
 }  // namespace

@@ -61,7 +61,10 @@ TEST_P(ModelNorms, GemmasWeightIsFormedInFloatAndCanDifferByGroup) {
   EXPECT_EQ(verdict(x.matrix(3).split_rows(2)),
             "x: its width does not divide into these groups, or it would need three strides");
   EXPECT_EQ(verdict(rf::fold(x.data(), {6, 2}, 3)),
-            "x: has a negative size, or not as many axes as are normalized");
+            "x: has a negative or absurd size, or not as many axes as are normalized");
+  EXPECT_EQ(verdict(rf::fold(x.data(), {1ULL << 32U, 1ULL << 32U, 2}, 1)).substr(0, 27),
+            "x: has a negative or absurd");
+  EXPECT_EQ(verdict(rf::matrix(x.data(), {2, 6}, {2, 3}, 2).split_rows(1)), "ok");
   EXPECT_EQ(verdict(x.matrix(3)),
             "weight: is 2 x 2 with a period of 2 rows, but the input is 4 x 3");
   EXPECT_EQ(verdict(rf::matrix(x.data(), 3, 2)),

@@ -56,7 +56,8 @@ struct Buffer {
     per_group,
     table,
     index,
-    flag
+    flag,
+    workspace
   };
 
   /// Which element or row serves which of the pipeline's. In place, both sides agree on it.
@@ -113,7 +114,7 @@ inline Status check_extent(const Buffer& buffer) {
     return origin.refuse(
         "its width does not divide into these groups, or it would need three strides");
   if (buffer.cols == bad_axes)
-    return origin.refuse("has a negative size, or not as many axes as are normalized");
+    return origin.refuse("has a negative or absurd size, or not as many axes as are normalized");
   if (buffer.cols < 0 || buffer.outer_count < 0 || buffer.inner_count < 0) {
     return origin.refuse("has a negative size");
   }

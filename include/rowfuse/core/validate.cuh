@@ -47,6 +47,11 @@ class Arguments {
     if (S::measures) buffers_[first].exclusive = true;
   }
 
+  void add_workspace(void* data, Index bytes) {
+    origin_ = {"workspace", nullptr, 0, nullptr};
+    if (data != nullptr) add_vector(static_cast<char*>(data), Buffer::Shape::workspace, bytes);
+  }
+
   Status check() { return status_.ok() ? check_buffers(buffers_, count_, rows_, cols_) : status_; }
 
  private:
@@ -169,15 +174,23 @@ class Arguments {
 };
 
 template <class... Stages, int... I>
-Status validate_stages(const Pipeline<Stages...>& pipeline, IndexList<I...> /*indices*/) {
+Status validate_stages(const Pipeline<Stages...>& pipeline, IndexList<I...> /*indices*/,
+                       void* workspace = nullptr, Index workspace_bytes = 0) {
   // A random source has two buffers, and so has an index.
   constexpr int capacity = ((decltype(std::declval<Stages>().operands())::size +
                              decltype(std::declval<Stages>().outputs())::size + 3) +
                             ...);
-  Buffer buffers[capacity];
+  Buffer buffers[capacity + 1];
   Arguments arguments(buffers, pipeline.stage_names, pipeline.rows(), pipeline.cols());
   (arguments.add_stage(detail::item<I>(pipeline.stages)), ...);
+  arguments.add_workspace(workspace, workspace_bytes);
   return arguments.check();
+}
+
+/// `validate`, for a call that also writes a workspace. Null is none.
+template <class... Stages>
+Status validate_with_workspace(const Pipeline<Stages...>& pipeline, void* workspace, Index bytes) {
+  return validate_stages(pipeline, typename Tuple<Stages...>::Indices{}, workspace, bytes);
 }
 
 }  // namespace detail

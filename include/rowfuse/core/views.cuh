@@ -30,6 +30,14 @@ struct Axis {
 
 namespace detail {
 
+/// Takes any integer, `size_t` too.
+struct AnySize {
+  Index value;
+
+  template <class Integer>
+  ROWFUSE_HOST_DEVICE constexpr AnySize(Integer size) : value(static_cast<Index>(size)) {}
+};
+
 /// The widths of views that could not be made. Views have no Status, so calls report them.
 inline constexpr Index bad_slice = -(Index{1} << 62);
 inline constexpr Index bad_split = bad_slice + 1;
@@ -116,6 +124,7 @@ class Matrix {
 
   /// Each row as `groups` rows. Calls refuse the result if they do not divide the width.
   [[nodiscard]] ROWFUSE_HOST_DEVICE Matrix split_rows(Index groups) const {
+    if (groups == 1) return *this;
     const bool dense = stride_ == cols_;
     const Index width = groups > 0 ? cols_ / groups : 0;
     if (groups < 1 || cols_ % groups != 0 || (outer_count_ != 1 && !dense) || cols_ < 0) {
@@ -213,13 +222,15 @@ ROWFUSE_HOST_DEVICE Matrix<T> matrix(T* data, Axis outer, Axis inner, Index cols
 
 /// A dense array whose last `column_axes` axes form a row: `fold(x, {n, c, h, w}, 3)`.
 template <class T, int Rank>
-ROWFUSE_HOST_DEVICE Matrix<T> fold(T* data, const Index (&shape)[Rank], int column_axes) {
+ROWFUSE_HOST_DEVICE Matrix<T> fold(T* data, const detail::AnySize (&shape)[Rank], int column_axes) {
   Index rows = 1;
   Index cols = 1;
   bool valid = column_axes >= 1 && column_axes <= Rank;
-  for (int i = 0; i < Rank; ++i) {
-    valid = valid && shape[i] >= 0;
-    (i < Rank - column_axes ? rows : cols) *= shape[i];
+  for (int i = 0; i < Rank && valid; ++i) {
+    Index& product = i < Rank - column_axes ? rows : cols;
+    valid = shape[i].value >= 0 &&
+            static_cast<double>(product) * static_cast<double>(shape[i].value) <= 0x1p60;
+    if (valid) product *= shape[i].value;
   }
   return valid ? matrix(data, rows, cols) : matrix(data, 1, detail::bad_axes, 1);
 }

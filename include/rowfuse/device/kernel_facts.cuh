@@ -32,6 +32,10 @@ struct Kernel {
   std::atomic<KernelFacts> known[cached_devices] = {};
 };
 
+static inline cudaError_t allow_large_clusters(const void* function) {
+  return cudaFuncSetAttribute(function, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+}
+
 /// Asks the runtime once for each device. Safe from many threads.
 static inline cudaError_t get_facts(Kernel& kernel, KernelFacts& facts) {
   int device = 0;
@@ -59,8 +63,7 @@ static inline cudaError_t get_facts(Kernel& kernel, KernelFacts& facts) {
     config.blockDim = dim3(attributes.maxThreadsPerBlock);
     config.gridDim = dim3(attributes.maxThreadsPerBlock);
     int size = 1;
-    error =
-        cudaFuncSetAttribute(kernel.function, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+    error = allow_large_clusters(kernel.function);
     if (error == cudaSuccess)
       error = cudaOccupancyMaxPotentialClusterSize(&size, kernel.function, &config);
     if (error != cudaSuccess) return error;

@@ -110,7 +110,7 @@ inline constexpr int min_blocks<Tile<Packs, Aligned>, AnyTeam, Stages> = 0;
 // A block that waits for its cluster needs another beside it, even at the price of a few spills.
 template <class Stages>
 inline constexpr int min_blocks<Tile<large_tile, true>, WideClusterTeam, Stages> =
-    column_cost<Stages>.bits_read <= 32 ? 2 : 1;
+    column_cost<Stages>.bits_held <= 48 ? 2 : 1;
 template <class Tile, class Stages>
 inline constexpr int min_blocks<Tile, SquareTeam, Stages> = 2;
 

@@ -80,6 +80,11 @@ static inline cudaError_t launch_kernel(const void* function, void** arguments, 
     attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attribute.val.programmaticStreamSerializationAllowed = 1;
   }
+  if (cluster_size > portable_cluster_size) {
+    // Set each time, because cudaDeviceReset forgets it.
+    if (const cudaError_t error = allow_large_clusters(function); error != cudaSuccess)
+      return error;
+  }
   if (cluster_size > 1) {
     cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
     attribute.id = cudaLaunchAttributeClusterDimension;

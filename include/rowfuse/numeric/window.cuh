@@ -13,10 +13,12 @@ namespace detail {
 template <int N, int Step, int M>
 ROWFUSE_HOST_DEVICE Pack<unsigned, N> window(Pack<unsigned, M> words, unsigned bytes) {
   ROWFUSE_UNROLL
-  for (int by = (M - N) / 2; by > 0 && 4 * by >= Step; by /= 2) {
-    const bool moves = (bytes & (4U * by)) != 0;
+  for (int by = 2; by > 0; --by) {
+    const bool moves = by < M - N && 4 * by >= Step && (bytes & (4U * by)) != 0;
     ROWFUSE_UNROLL
-    for (int i = 0; i + by < M; ++i) words[i] = moves ? words[i + by] : words[i];
+    for (int i = 0; i < M; ++i) {
+      if (i + by < M) words[i] = moves ? words[i + by] : words[i];
+    }
   }
   Pack<unsigned, N> result;
   ROWFUSE_UNROLL

@@ -92,12 +92,27 @@ Status check_images(const Images<T, Layout>& x, Index groups) {
   const auto elements = static_cast<double>(x.samples) * static_cast<double>(x.channels) *
                         static_cast<double>(x.pixels);
   if (x.pixels >= limit || x.samples >= limit || x.channels >= limit ||
-      x.samples * x.channels >= limit || elements > 0x1p36) {
-    return Status::failure(
-        StatusCode::unsupported, "x",
-        "takes under 2^30 pixels and samples x channels, and up to 2^36 elements");
+      x.samples * x.channels >= limit || x.channels / groups * x.pixels >= 2 * limit ||
+      elements > 0x1p36) {
+    return Status::failure(StatusCode::unsupported, "x",
+                           "takes under 2^30 pixels and samples x channels, under 2^31 elements a "
+                           "group, and up to 2^36 in all");
   }
   return {};
+}
+
+template <class X, class Sink>
+bool same_sizes(const X& /*x*/, const Sink& /*has a matrix*/) {
+  return true;
+}
+template <class X, class T, bool Layout>
+bool same_sizes(const X& x, const Images<T, Layout>& out) {
+  return x.samples == out.samples && x.channels == out.channels && x.pixels == out.pixels;
+}
+
+inline Status refuse_output() {
+  return Status::failure(StatusCode::invalid_argument, "out",
+                         "must be dense, with the input's shape");
 }
 
 /// A dense matrix of channels, with a row for each group.
@@ -116,17 +131,17 @@ static Status launch_group_norm(const Images<T, Layout>& x, Index groups,
   const auto whole = x.matrix();
   auto& output = *matrix_in(&sink);
   const bool dense = output.inner().stride == output.cols() && output.outer().count == 1;
-  if (output.rows() != whole.rows() || output.cols() != whole.cols() || !dense) {
-    return Status::failure(StatusCode::invalid_argument, "out",
-                           "must be dense, with the input's shape");
-  }
+  if (output.rows() != whole.rows() || output.cols() != whole.cols() || !dense)
+    return refuse_output();
   if (x.channels == 0 || x.pixels == 0) return {};
 
   if constexpr (Layout) {
     // The pipeline of the same buffers says whether they are valid.
     const auto all =
         finish_norm(names, affine, activation, sink, rowfuse::load(whole), layer_normalize(eps));
-    if (Status status = rowfuse::validate(all); !status.ok() || x.samples == 0) return status;
+    if (Status status = validate_with_workspace(all, options.workspace, options.workspace_bytes);
+        !status.ok() || x.samples == 0)
+      return status;
     const ChannelWork<typename Images<T, Layout>::value_type> work{
         x.data, ChannelGrid(x.samples, x.channels, x.pixels, groups), eps, nullptr, nullptr};
     const ChannelStages job{work, for_reading(affine.weight), for_reading(affine.bias),
@@ -180,8 +195,10 @@ static Status group_norm(const Images<T, Layout>& x, Index groups, const Weight&
                 "rowfuse: GroupNorm's weight and bias must be rf::per_column views or rf::none");
   static_assert(uniform || any_invalid<Sink>,
                 "rowfuse: GroupNorm writes images, or a store or a quantizer with one given scale");
+  static_assert(!is_packed<T>, "rowfuse: GroupNorm reads no type of under 8 bits");
   if (Status status = check_images(x, groups); !status.ok()) return status;
-  if constexpr (per_channel && uniform && !any_invalid<decltype(stage)>) {
+  if (!same_sizes(x, out)) return refuse_output();
+  if constexpr (per_channel && uniform && !is_packed<T> && !any_invalid<decltype(stage)>) {
     if (Status status = check_channels(both.weight, "weight", x.channels); !status.ok())
       return status;
     if (Status status = check_channels(both.bias, "bias", x.channels); !status.ok()) return status;

@@ -100,12 +100,21 @@ ROWFUSE_HOST_DEVICE auto angles(const Matrix<T>& table) {
   return angles<Interleaved>(repeat_rows(table, 1));
 }
 
+template <class A, class B, class = void>
+inline constexpr bool same_elements = false;
+template <class A, class B>
+inline constexpr bool same_elements<A, B,
+                                    ::cuda::std::enable_if_t<::cuda::std::is_same_v<
+                                        typename A::value_type, typename B::value_type>>> = true;
+
 template <bool Interleaved, class Cos, class Sin>
 ROWFUSE_HOST_DEVICE auto rotary_stage([[maybe_unused]] const Cos& cos,
                                       [[maybe_unused]] const Sin& sin) {
-  constexpr bool valid =
-      (is_matrix<Cos> || is_table<Cos>) && is_operand<Cos> && (is_matrix<Sin> || is_table<Sin>);
-  static_assert(valid, "rowfuse: cos and sin must each be an rf::matrix or rf::repeat_rows of one");
+  constexpr bool valid = (is_matrix<Cos> || is_table<Cos>) && is_operand<Cos> &&
+                         (is_matrix<Sin> || is_table<Sin>) && same_elements<Cos, Sin>;
+  static_assert(valid,
+                "rowfuse: cos and sin must each be an rf::matrix or rf::repeat_rows of one, of the "
+                "same element type");
   if constexpr (valid) {
     return Rotary<typename Cos::value_type, Interleaved>{
         {}, angles<Interleaved>(cos), angles<Interleaved>(sin)};
