@@ -36,9 +36,10 @@ at::Tensor convert_with(std::tuple<From...> /*inputs*/, std::tuple<To...> /*outp
 using Floats = std::tuple<float, __half, __nv_bfloat16>;
 using Codes = std::tuple<E4m3, E5m2>;
 using FloatsAndCodes = std::tuple<float, __half, __nv_bfloat16, E4m3, E5m2>;
+using Targets = std::tuple<float, __half, __nv_bfloat16, E4m3, E5m2, __nv_fp8_e8m0>;
 
 at::Tensor convert(const at::Tensor& x, at::ScalarType dtype) {
-  return convert_with(FloatsAndCodes{}, FloatsAndCodes{}, x, dtype,
+  return convert_with(FloatsAndCodes{}, Targets{}, x, dtype,
                       [](const Call& /*call*/, auto out) { return out; });
 }
 

@@ -79,6 +79,10 @@ struct Mx : Buffers<Code, __nv_fp8_e8m0, 1, 32> {
   [[nodiscard]] auto source() const { return rf::dequantize_mx(this->codes, this->scales); }
 };
 
+struct E3m2Mxfp6 : Mx<__nv_fp6_e3m2> {
+  static constexpr const char* name = "mxfp6_e3m2";
+};
+
 struct OcpMxfp8 : Mx<__nv_fp8_e4m3> {
   static constexpr const char* name = "mxfp8_ocp";
   static constexpr bool fuses = false;
@@ -101,9 +105,9 @@ struct Nvfp4 : Buffers<__nv_fp4_e2m1, __nv_fp8_e4m3, 1, 16, float> {
   }
 };
 
-using Recipe =
-    std::variant<Fp8Tensor, Rows<__nv_fp8_e4m3>, Rows<std::int8_t>, AsymmetricRows,
-                 Groups<__nv_fp8_e4m3>, Groups<rf::int4b>, Blocks, Mx<__nv_fp8_e4m3>,
-                 Mx<__nv_fp6_e2m3>, Mx<__nv_fp4_e2m1>, OcpMxfp8, Nvfp4<false>, Nvfp4<true>>;
+using Recipe = std::variant<Fp8Tensor, Rows<__nv_fp8_e4m3>, Rows<std::int8_t>, AsymmetricRows,
+                            Groups<__nv_fp8_e4m3>, Groups<rf::int4b>, Blocks, Mx<__nv_fp8_e4m3>,
+                            Mx<__nv_fp6_e2m3>, E3m2Mxfp6, Mx<__nv_fp4_e2m1>, OcpMxfp8, Nvfp4<false>,
+                            Nvfp4<true>>;
 
 }  // namespace extension

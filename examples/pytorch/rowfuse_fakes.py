@@ -32,6 +32,7 @@ RECIPES = {
     "mxfp8": Recipe(_FP8, 8, _E8M0, 1, 32),
     "mxfp8_ocp": Recipe(_FP8, 8, _E8M0, 1, 32),
     "mxfp6": Recipe(torch.uint8, 6, _E8M0, 1, 32),
+    "mxfp6_e3m2": Recipe(torch.uint8, 6, _E8M0, 1, 32),
     "mxfp4": Recipe(_FP4, 4, _E8M0, 1, 32),
     "nvfp4": Recipe(_FP4, 4, _FP8, 1, 16),
     "nvfp4_computed": Recipe(_FP4, 4, _FP8, 1, 16),

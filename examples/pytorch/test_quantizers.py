@@ -28,7 +28,7 @@ def assert_same_tensors(got, expected):
 def test_every_recipe_decodes_to_its_input_in_every_layout(recipe, dtype):
     x = randn(3, 50, 400, dtype=dtype)[..., :333]
     y = ops.dequantize(quantize(x, recipe), recipe, 333, dtype)
-    limit = 0.15 if RECIPES[recipe].bits == 4 else 0.04
+    limit = {4: 0.15, 6: 0.07, 8: 0.04}[RECIPES[recipe].bits]
     assert torch.dist(y.float(), x.float()) < limit * x.float().norm()
     for layout in LAYOUTS if RECIPES[recipe].scope_cols else []:
         assert_same_bits(ops.dequantize(quantize(x, recipe, layout), recipe, 333, dtype, layout), y)
@@ -131,7 +131,10 @@ def test_mx_and_nvfp4_bytes_equal_torchaos():
     assert_same_tensors([t.view(torch.uint8).cpu() for t in got], [codes, scales.view(torch.uint8)])
 
 
-@pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2", "float6_e2m3fn", "float4_e2m1fn"])
+MX_RECIPES = {"float6_e2m3fn": "mxfp6", "float6_e3m2fn": "mxfp6_e3m2", "float4_e2m1fn": "mxfp4"}
+
+
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu", *MX_RECIPES])
 def test_casts_agree_with_ml_dtypes(name):
     ml_dtypes = pytest.importorskip("ml_dtypes")
     witness = getattr(ml_dtypes, name)
@@ -140,12 +143,14 @@ def test_casts_agree_with_ml_dtypes(name):
     bits = (np.arange(1 << 16, dtype=np.uint32)[:, None] << 16) + np.uint32([0, 1, 0xFFFF])
     values = bits.view(np.float32).flatten()
     values = values[np.abs(values) <= largest]
+    if name == "float8_e8m0fnu":
+        values = values[values >= 2.0**-126]
     x = torch.from_numpy(values).cuda()
     if name.startswith("float8"):
         got = ops.convert(x, getattr(torch, name)).float()
     else:
         # Beside the largest value, a block's scale is 1.
-        recipe, blocks = f"mxfp{name[5]}", torch.stack([x, torch.full_like(x, largest)], 1)
+        recipe, blocks = MX_RECIPES[name], torch.stack([x, torch.full_like(x, largest)], 1)
         got = ops.dequantize(ops.quantize(blocks, recipe), recipe, 2, torch.float32)[:, 0]
     assert_same_bits(got.contiguous().cpu(), torch.from_numpy(values.astype(witness).astype("f")))
 

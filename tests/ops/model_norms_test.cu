@@ -22,23 +22,27 @@ testing::AssertionResult near(const Values& got, const Values& expected, double 
   return testing::AssertionSuccess();
 }
 
+void check_l2(Place place, const Values& values, float eps, rf::L2Eps use) {
+  const Buffer<float> x(place, values);
+  Values expected = x.values();
+  double squares = 0;
+  for (const double value : expected) squares += value * value;
+  const double norm =
+      use == rf::L2Eps::added ? std::sqrt(squares) + eps : std::fmax(std::sqrt(squares), eps);
+  for (double& value : expected) value = norm == 0 ? 0 : 3 * value / norm;
+  run(place, rf::recipe::l2_norm(x.matrix(x.size()), 3, eps, x.matrix(x.size()), use));
+  EXPECT_TRUE(near(x.values(), expected, 1e-37))
+      << x.size() << " such as " << values[0] << ", eps " << eps;
+}
+
 TEST_P(ModelNorms, L2InPlaceAtEveryMagnitude) {
   for (const Index cols : {2, 127, 4096, 20000}) {
     for (const double size : {0.0, 1e-42, 1e-25, 1.0, 1e36}) {
+      Values values = cols == 2 ? Values{3, 4} : random_values(cols, 1);
+      for (double& value : values) value *= size;
       for (const float eps : {0.0F, 1e-25F, 0.5F, 1e37F}) {
-        for (const rf::L2Eps use : {rf::L2Eps::added, rf::L2Eps::floor}) {
-          const Buffer<float> x(
-              place(), cols == 2 ? Values{3 * size, 4 * size} : random_values(cols, 1, 0, size));
-          Values expected = x.values();
-          double squares = 0;
-          for (const double value : expected) squares += value * value;
-          const double norm = use == rf::L2Eps::added ? std::sqrt(squares) + eps
-                                                      : std::fmax(std::sqrt(squares), eps);
-          for (double& value : expected) value = norm == 0 ? 0 : 3 * value / norm;
-          run(place(), rf::recipe::l2_norm(x.matrix(cols), 3, eps, x.matrix(cols), use));
-          ASSERT_TRUE(near(x.values(), expected, 1e-37))
-              << cols << " of " << size << ", eps " << eps;
-        }
+        check_l2(place(), values, eps, rf::L2Eps::added);
+        check_l2(place(), values, eps, rf::L2Eps::floor);
       }
     }
   }

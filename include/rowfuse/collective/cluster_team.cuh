@@ -132,6 +132,10 @@ class ClusterLayout : public DeviceTeam<Team> {
     return static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
   }
   [[nodiscard]] ROWFUSE_DEVICE Index index() const { return cluster_index(); }
+
+ private:
+  friend Team;
+  ClusterLayout() = default;
 };
 
 /// The warps of one block's worth of threads, spread out.

@@ -75,6 +75,7 @@ ROWFUSE_DEVICE void store_shifted(T* data, const Pack<T, N>& pack, int left, int
   using Shifted = ShiftedPack<T, N>;
   using Word = typename Shifted::Word;
   constexpr int slots = Slots<T, N>::size;
+  // NOLINTNEXTLINE(misc-const-correctness): it changes if the type can shift.
   unsigned alone = (1U << slots_of<T>(left < 0 ? 0 : left < N ? left : N)) - 1;  // A bit a slot.
 
   if constexpr (Shifted::can_shift) {

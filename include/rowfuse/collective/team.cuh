@@ -21,11 +21,13 @@ struct Worker {
   int part;
 };
 
+template <class Team>
+class ClusterLayout;
+
 /// The common part of teams on the GPU. By default a team is the block's x dimension, and the y
 /// dimension holds further teams. `Team` adds `merge(state, statistic)`.
 template <class Team>
-class DeviceTeam {  // NOLINT(bugprone-crtp-constructor-accessibility): ClusterLayout derives from
-                    // it.
+class DeviceTeam {
  public:
   static constexpr bool on_host = false;
   /// Holds a square of `block_side` rows and columns, not one row.
@@ -48,9 +50,10 @@ class DeviceTeam {  // NOLINT(bugprone-crtp-constructor-accessibility): ClusterL
     return Index{blockIdx.x} * blockDim.y + slot;
   }
 
-  DeviceTeam() = default;
-
  private:
+  friend Team;
+  friend ClusterLayout<Team>;
+  DeviceTeam() = default;
   ROWFUSE_DEVICE Team& self() { return static_cast<Team&>(*this); }
 };
 

@@ -222,8 +222,8 @@ static Status launch_channels_last(ChannelStages<T, Weight, Bias, Stages> job,
   const ChannelGrid grid = job.work.grid;
   const int team = static_cast<int>(
       std::min<Index>(round_up(divide_up(grid.chunks, 2), warp_size), max_team_size));
-  return with_workspace(channel_workspace_bytes(grid), options, [&](char* memory) {
-    job.work.partials = reinterpret_cast<PivotSums*>(memory);
+  return with_workspace(channel_workspace_bytes(grid), options, [&](void* memory) {
+    job.work.partials = static_cast<PivotSums*>(memory);
     job.work.lines = reinterpret_cast<GroupLine*>(job.work.partials + grid.partials());
     cudaError_t error = launch_plain(sums, &job.work, grid.launch_grid(), options);
     if (error == cudaSuccess)

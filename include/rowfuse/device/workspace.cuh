@@ -24,13 +24,13 @@ static Status with_workspace(Index bytes, const LaunchOptions& options, Use use)
       return Status::failure(StatusCode::invalid_argument, "workspace",
                              "needs %lld bytes, aligned to 16", static_cast<long long>(bytes));
     }
-    return use(static_cast<char*>(options.workspace));
+    return use(options.workspace);
   }
   void* memory = nullptr;
   if (const cudaError_t error = cudaMallocAsync(&memory, bytes, options.stream);
       error != cudaSuccess)
     return launch_status(error);
-  const Status status = use(static_cast<char*>(memory));
+  const Status status = use(memory);
   const Status freed = launch_status(cudaFreeAsync(memory, options.stream));
   return status.ok() ? freed : status;
 }

@@ -109,8 +109,8 @@ class RunSums {
     const double pivot = exact::to_double(pivots_[i]);
     PivotSums sums{exact::to_double(sums_[i]), exact::to_double(squares_[i])};
     const bool constant = squares_[i] == 0.0F && exact::magnitude(pivots_[i]) >= 0x1p-30F;
-    if (ROWFUSE_UNLIKELY(!constant &&
-                         !(squares_[i] >= 0x1p-80F && exact::is_finite(squares_[i])))) {
+    const bool in_range = squares_[i] >= 0x1p-80F && exact::is_finite(squares_[i]);
+    if (ROWFUSE_UNLIKELY(!constant && !in_range)) {
       sums = {};  // The squares may have left the range of a float.
       ROWFUSE_NO_UNROLL
       for (int j = 0; j < run_.count; ++j) {
