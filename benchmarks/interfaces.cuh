@@ -20,12 +20,10 @@ inline void check(const rf::Status& status) {
 }
 
 template <int Op, class T>
-rf::Status call_group_norm(const Tensors<T>& t, rf::LaunchOptions options) {
+rf::Status call_group_norm(const Tensors<T>& t, const rf::LaunchOptions& options) {
   constexpr bool last = operations[Op].norm == Norm::group_nhwc;
   const rf::Images<const T, last> x{t.x.data(), t.rows / t.period, last ? t.cols : t.period,
                                     last ? t.period : t.cols};
-  options.workspace = t.workspace;
-  options.workspace_bytes = t.workspace_bytes;
   return rf::group_norm(x, groups, rf::affine(t.weight, t.bias), eps, rf::Silu{},
                         sink_of<operations[Op].coding>(t), options);
 }
@@ -166,10 +164,11 @@ double time_case(const Case& spec, const Settings& settings,
   }
   const auto launch = [&](int set, cudaStream_t stream) {
     rf::LaunchOptions options(stream);
+    const Tensors<T> t = workload.tensors(set);
     options.dependent_launch = settings.dependent_launch;
-    ((spec.operation == Op ? launch_through<Op>(settings.interface, workload.tensors(set), options)
-                           : void()),
-     ...);
+    options.workspace = t.workspace;
+    options.workspace_bytes = t.workspace_bytes;
+    ((spec.operation == Op ? launch_through<Op>(settings.interface, t, options) : void()), ...);
   };
   launch(0, nullptr);
   check_output(operations[spec.operation], workload.tensors(0));

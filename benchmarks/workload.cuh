@@ -100,11 +100,16 @@ class Workload {
     } else {
       t.x = matrix(op_.front == Front::swiglu || op_.front == Front::geglu ? 2 * cols_ : cols_);
     }
-    if (op_.norm == Norm::group_nhwc) {
-      t.workspace_bytes = rowfuse::group_norm_workspace_bytes(
-          rowfuse::channels_last(t.x.data(), rows_ / period_, cols_, period_), groups);
-      t.workspace = take(t.workspace_bytes);
-    }
+    const auto of_images = [&](auto images) {
+      return rowfuse::group_norm_workspace_bytes(images, groups);
+    };
+    t.workspace_bytes =
+        op_.norm == Norm::group_nhwc
+            ? of_images(rowfuse::channels_last(t.x.data(), rows_ / period_, cols_, period_))
+        : op_.norm == Norm::group_nchw
+            ? of_images(rowfuse::channels_first(t.x.data(), rows_ / period_, period_, cols_))
+            : rowfuse::workspace_bytes(rowfuse::plan_for(cols_));
+    if (t.workspace_bytes > 0) t.workspace = take(t.workspace_bytes);
     if (op_.front == Front::residual) {
       t.residual = matrix(cols_);
       t.sum = matrix(cols_);

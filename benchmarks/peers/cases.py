@@ -1,5 +1,6 @@
 """The cases of rowfuse_bench, their inputs, and their formulas in plain PyTorch."""
 
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,19 @@ from torch import Tensor
 
 EPS = 1e-6
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
-FRONTS = ("add_rms_norm", "rms_norm", "layer_norm", "swiglu", "")
+GROUPS = 32
+ALL_HEADS = 48
+# Each with the lengths that its shape can have.
+FRONTS = {
+    "add_rms_norm": (1, 2),
+    "rms_norm": (1, 2),
+    "layer_norm": (1, 2),
+    "adaln": (1, 2),
+    "qk_norm_rope": (3,),
+    "group_norm_silu": (4,),
+    "swiglu": (1, 2),
+    "": (1, 2),
+}
 
 
 class Inputs(NamedTuple):
@@ -20,6 +33,19 @@ class Inputs(NamedTuple):
     residual: Tensor
     weight: Tensor
     bias: Tensor
+    cos: Tensor
+    sin: Tensor
+
+
+def _rms_normalize(y: Tensor) -> Tensor:
+    return y * torch.rsqrt(y.square().mean(-1, keepdim=True) + EPS)
+
+
+def rotate(y: Tensor, inputs: Inputs) -> Tensor:
+    """The half-split rotary embedding of [tokens, heads, size], with a row for each head."""
+    a, b = y.chunk(2, -1)
+    cos, sin = inputs.cos[:, None], inputs.sin[:, None]
+    return torch.cat([a * cos - b * sin, b * cos + a * sin], -1).flatten(0, 1)
 
 
 @dataclass(frozen=True)
@@ -31,19 +57,19 @@ class Case:
     front: str
     coding: str
     dtype: str
-    rows: int
-    cols: int
+    shape: tuple[int, ...]
 
     @staticmethod
     def parse(name: str) -> "Case":
-        match = re.fullmatch(r"(\w+)/(\w+)/(?:([1-9]\d*)x)?([1-9]\d*)", name)
+        match = re.fullmatch(r"(\w+?)(?:_nchw|_nhwc)?/(\w+)/((?:[1-9]\d*x)*[1-9]\d*)", name)
         if not match or match[2] not in DTYPES:
             raise ValueError(name)
         front = next(each for each in FRONTS if match[1].startswith(each))
         coding = match[1].removeprefix(front).lstrip("_")
-        if coding and coding not in CODINGS:
+        shape = tuple(map(int, match[3].split("x")))
+        if (coding and coding not in CODINGS) or len(shape) not in FRONTS[front]:
             raise ValueError(name)
-        return Case(name, front, coding, match[2], int(match[3] or 1), int(match[4]))
+        return Case(name, front, coding, match[2], shape if len(shape) > 1 else (1, *shape))
 
     def __str__(self) -> str:
         return self.name
@@ -51,6 +77,14 @@ class Case:
     @property
     def operation(self) -> str:
         return self.name.partition("/")[0]
+
+    @property
+    def rows(self) -> int:
+        return math.prod(self.shape[:-1])
+
+    @property
+    def cols(self) -> int:
+        return self.shape[-1]
 
     @property
     def has_residual(self) -> bool:
@@ -72,10 +106,22 @@ class Case:
             return torch.randn(shape, dtype=DTYPES[self.dtype], device="cuda")
 
         sets = min(max(-(-400_000_000 // self.bytes), 2), 100)
-        weight, bias = (random(self.cols if "norm" in self.front else 0) for _ in range(2))
-        inputs = random(sets, self.rows, self.cols)
+        width = self.shape[1] if self.front == "group_norm_silu" else self.cols
+        weight, bias = (random(0 if self.front in ("", "swiglu") else width) for _ in range(2))
+        pairs = 0
+        if self.front == "qk_norm_rope":
+            tokens, heads, size = self.shape
+            inputs, pairs = random(sets, tokens, ALL_HEADS, size)[:, :, :heads], size // 2
+        elif self.operation.endswith("_nhwc"):
+            inputs = random(sets, self.shape[0], *self.shape[2:], width).movedim(-1, 2)
+        else:
+            inputs = random(sets, *self.shape)
         residuals = random(sets, self.rows if self.has_residual else 0, self.cols)
-        return [Inputs(x, r, weight, bias) for x, r in zip(inputs, residuals, strict=True)]
+        angles = random(sets, 2, self.shape[0], pairs)
+        return [
+            Inputs(x, residual, weight, bias, cos, sin)
+            for x, residual, (cos, sin) in zip(inputs, residuals, angles, strict=True)
+        ]
 
     def finish(self, y: Tensor, x: Tensor) -> Outputs:
         """The outputs, from the front's result and the input with its residual."""
@@ -85,16 +131,18 @@ class Case:
     def front_of(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         x = inputs.x + inputs.residual if self.has_residual else inputs.x
         y = x.float()
+        weight, bias = inputs.weight.float(), inputs.bias.float()
         if self.front == "swiglu":
             gate, up = y.chunk(2, -1)
             y = F.silu(gate) * up
-        if self.front == "layer_norm":
-            y = y - y.mean(-1, keepdim=True)
-        if "norm" in self.front:
-            y = y * torch.rsqrt(y.square().mean(-1, keepdim=True) + EPS) * inputs.weight.float()
-        if self.front == "layer_norm":
-            y = y + inputs.bias.float()
-        return y, x
+        elif self.front == "group_norm_silu":
+            y = F.silu(F.group_norm(y, GROUPS, weight, bias, EPS))
+        elif self.front in ("layer_norm", "adaln"):
+            y = _rms_normalize(y - y.mean(-1, keepdim=True))
+            y = y * (1 + weight if self.front == "adaln" else weight) + bias
+        elif self.front:
+            y = _rms_normalize(y) * weight
+        return rotate(y, inputs) if self.front == "qk_norm_rope" else y, x
 
     def formula(self, inputs: Inputs) -> Outputs:
         """What torch.compile is given."""
@@ -115,10 +163,10 @@ class Case:
         if not self.coding:
             return close(got[0], y, 0.01)
         coding = CODINGS[self.coding]
-        return close(coding.decode(got), y, coding.relative_error)
+        return close(coding.decode(got), y.clamp(max=coding.largest), coding.relative_error)
 
 
 def suite_cases(suite: str) -> list[Case]:
     table = (Path(__file__).resolve().parents[1] / "cases.inc").read_text()
     rows = re.findall(r'\{"(\w+)", "([\w/]+)",', table)
-    return [Case.parse(name) for part, name in rows if suite in (part, "all") and part != "norms"]
+    return [Case.parse(name) for part, name in rows if suite in (part, "all")]

@@ -20,6 +20,7 @@ class Fp8:
     scale_bytes = 4
     code_bits = 8
     relative_error = 0.04
+    largest = float("inf")
 
     def bytes(self, rows: int, cols: int) -> int:
         scales = -(-rows // (self.down or rows)) * -(-cols // (self.across or cols))
@@ -78,6 +79,17 @@ class Nvfp4(Fp8):
         return self.times(values, outputs[1].float() * TENSOR_SCALE)
 
 
+class StaticFp8(Fp8):
+    scale_bytes = 0
+    largest = 448 * TENSOR_SCALE
+
+    def encode(self, y: Tensor) -> Outputs:
+        return ((y * (1 / TENSOR_SCALE)).clamp(-448, 448).to(FP8),)
+
+    def decode(self, outputs: Outputs) -> Tensor:
+        return outputs[0].float() * TENSOR_SCALE
+
+
 class StochasticBf16(Fp8):
     scale_bytes = 0
     code_bits = 16
@@ -92,6 +104,7 @@ class StochasticBf16(Fp8):
 
 
 CODINGS = {
+    "fp8": StaticFp8(0, 0),
     "fp8_row": Fp8(1, 0),
     "fp8_group128": Fp8(1, 128),
     "fp8_block128": Fp8(128, 128),

@@ -48,7 +48,7 @@ def main() -> None:
         metavar="OP/DTYPE/SHAPE",
         help="repeatable; replaces the suite",
     )
-    parser.add_argument("--suite", choices=["core", "quantizers", "all"], default="all")
+    parser.add_argument("--suite", choices=["core", "quantizers", "norms", "all"], default="all")
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--out", type=Path, default=ROOT / "build" / "peers", help="a folder")
     arguments = parser.parse_args()

@@ -8,7 +8,7 @@ from unittest import mock
 
 import torch
 import torch.nn.functional as F
-from cases import EPS, Case, Inputs
+from cases import EPS, GROUPS, Case, Inputs, rotate
 from codings import FP8, TENSOR_SCALE, Outputs
 from torch import Tensor
 
@@ -18,7 +18,18 @@ Run = Callable[[Inputs], Outputs]
 def rowfuse(case: Case) -> list[Run]:
     import_module("rowfuse_torch")
     ops = torch.ops.rowfuse
+    given = case.coding in ("fp8", "nvfp4")
+    scale = torch.tensor(TENSOR_SCALE, device="cuda") if given else None
+    if case.front == "group_norm_silu":
+        return [lambda t: (ops.group_norm(t.x, GROUPS, t.weight, t.bias, EPS, True, scale),)]
+
+    def qk_norm(t: Inputs) -> Outputs:
+        codes, scales = ops.qk_norm_fp8(t.x, t.weight, t.cos, t.sin, EPS)
+        return codes.flatten(0, 1), scales
+
     runs: dict[str, Run] = {
+        "qk_norm_rope_fp8_row": qk_norm,
+        "adaln_fp8_group128": lambda t: ops.ada_layer_norm_fp8(t.x, t.weight, t.bias, EPS),
         "rms_norm": lambda t: (ops.rms_norm(t.x, t.weight, None, EPS),),
         "layer_norm": lambda t: (ops.layer_norm(t.x, t.weight, t.bias, EPS),),
         "add_rms_norm": lambda t: ops.add_rms_norm(t.x, t.residual, t.weight, None, EPS),
@@ -30,7 +41,6 @@ def rowfuse(case: Case) -> list[Run]:
     }
     if case.operation in runs:
         return [runs[case.operation]]
-    scale = torch.tensor(TENSOR_SCALE, device="cuda") if case.coding == "nvfp4" else None
 
     def by_recipe(t: Inputs) -> Outputs:
         if "rms_norm" in case.front:
@@ -54,9 +64,13 @@ def eager(case: Case) -> list[Run]:
             y = F.silu(gate) * up
         elif case.front == "layer_norm":
             y = F.layer_norm(x, [case.cols], t.weight, t.bias, EPS)
-        elif "rms_norm" in case.front:
+        elif case.front == "adaln":
+            y = F.layer_norm(x, [case.cols], 1 + t.weight, t.bias, EPS)
+        elif case.front == "group_norm_silu":
+            y = F.silu(F.group_norm(x, GROUPS, t.weight, t.bias, EPS))
+        elif case.front:
             y = F.rms_norm(x, [case.cols], t.weight, EPS)
-        return case.finish(y, x)
+        return case.finish(rotate(y, t) if case.front == "qk_norm_rope" else y, x)
 
     return [run]
 

@@ -161,6 +161,40 @@ def _fake_gather(cache: Tensor, scales: Tensor, slots: Tensor, dtype: torch.dtyp
     return cache.new_empty((slots.numel(), *cache.shape[1:]), dtype=dtype)
 
 
+def _fake_like(x: Tensor, *arguments: object) -> Tensor:
+    _refuse_gradients(x, *arguments)
+    return x.new_empty(x.shape)
+
+
+def _fake_with_sum(x: Tensor, *arguments: object) -> tuple[Tensor, Tensor]:
+    return _fake_like(x, *arguments), x.new_empty(x.shape)
+
+
+def _fake_quantized(recipe: str) -> Callable[..., _Results]:
+    def fake(x: Tensor, *arguments: object) -> _Results:
+        _refuse_gradients(*arguments)
+        return tuple(_fake_quantize(x, recipe))
+
+    return fake
+
+
+def _fake_group_norm(
+    x: Tensor,
+    groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    silu: bool = False,
+    scale: Tensor | None = None,
+) -> Tensor:
+    _refuse_gradients(x, weight, bias, scale)
+    dtype = x.dtype if scale is None else _FP8
+    moved = x.movedim(1, -1)
+    if not x.is_contiguous() and moved.is_contiguous():
+        return _codes(moved, dtype).movedim(-1, 1)
+    return _codes(x, dtype)
+
+
 def register_fakes() -> None:
     register = torch.library.register_fake
     for norm in ("rms_norm", "layer_norm"):
@@ -170,6 +204,13 @@ def register_fakes() -> None:
                     fp8=bool(suffix), returns_sum=prefix == "add_", axes_position=4 if prefix else 3
                 )
                 register(f"rowfuse::{prefix}{norm}{suffix}", fake)
+    for name in ("l2_norm", "gemma_rms_norm", "gated_rms_norm", "ada_layer_norm"):
+        register(f"rowfuse::{name}", _fake_like)
+    register("rowfuse::qk_norm_in_place", _refuse_gradients)
+    register("rowfuse::qk_norm_fp8", _fake_quantized("fp8_row"))
+    register("rowfuse::ada_layer_norm_fp8", _fake_quantized("fp8_group128"))
+    register("rowfuse::gated_add_ada_layer_norm", _fake_with_sum)
+    register("rowfuse::group_norm", _fake_group_norm)
     register("rowfuse::convert", _fake_convert)
     register("rowfuse::quantize_static", _fake_quantize_static)
     register("rowfuse::quantize_per_row", _fake_quantize_per_row)

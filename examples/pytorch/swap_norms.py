@@ -26,10 +26,15 @@ class FusedNorm(nn.Module):
         return self.op(x, self.weight, self.bias, self.eps)
 
 
+def _gemma_norm(x: Tensor, weight: Tensor, bias: Tensor | None, eps: float) -> Tensor:
+    y: Tensor = torch.ops.rowfuse.gemma_rms_norm.default(x, weight, eps)
+    return y
+
+
 def _replacement_for(module: nn.Module) -> FusedNorm | None:
     """A module that computes the same, if there is one.
 
-    Class names do not settle that (Gemma's RMSNorm multiplies by 1 + w), so both are tried.
+    Class names do not settle that (Gemma's RMSNorm multiplies by 1 + w), so each is tried.
     """
     weight = getattr(module, "weight", None)
     eps = getattr(module, "variance_epsilon", getattr(module, "eps", None))
@@ -40,7 +45,8 @@ def _replacement_for(module: nn.Module) -> FusedNorm | None:
         expected = module(x)
     except (TypeError, RuntimeError, ValueError):  # It needs a gate, or has other axes.
         return None
-    for op in (torch.ops.rowfuse.rms_norm.default, torch.ops.rowfuse.layer_norm.default):
+    ops = torch.ops.rowfuse
+    for op in (ops.rms_norm.default, ops.layer_norm.default, _gemma_norm):
         candidate = FusedNorm(op, module, eps)
         if _relative_error(candidate(x), expected) < 4 * torch.finfo(x.dtype).eps:
             return candidate

@@ -66,9 +66,10 @@ def test_ops_run_on_the_current_stream():
 
 
 @pytest.mark.parametrize(
-    ("architecture", "swapped", "kept"), [("llama", 5, 0), ("bert", 5, 0), ("gemma", 0, 5)]
+    ("architecture", "swapped"),
+    [("llama", 5), ("bert", 5), ("gemma", 5), ("gemma3_text", 13), ("qwen3", 9)],
 )
-def test_swapping_a_models_norms(architecture, swapped, kept):
+def test_swapping_a_models_norms(architecture, swapped):
     transformers = pytest.importorskip("transformers")
     from swap_norms import compare
 
@@ -80,5 +81,5 @@ def test_swapping_a_models_norms(architecture, swapped, kept):
         if "norm" in name.lower():
             torch.nn.init.normal_(parameter, 1, 0.2)
     report = compare(model, torch.randint(1000, (2, 64), device="cuda"))
-    assert (report.swapped, report.kept) == (swapped, kept)
+    assert (report.swapped, report.kept) == (swapped, 0)
     assert report.error_after <= 1.1 * report.error_before

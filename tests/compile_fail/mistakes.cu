@@ -91,8 +91,8 @@ void quantizer_mistakes(rf::Matrix<float> x, rf::Matrix<__nv_fp8_e4m3> q, rf::Ma
   *s = rf::convert(rf::dequantize_nvfp4(q, blocks, 1.0F), y);
   // error: none if it computes a scale that rows share
   *s = rf::convert(x, rf::scatter(rf::quantize_per_block(q, groups), index));
-  // error: GroupNorm writes images
-  *s = rf::group_norm(rf::channels_last(x.data(), 1, 1, 1), 1, rf::none, 0, rf::none,
+  // error: GroupNorm with channels first writes
+  *s = rf::group_norm(rf::channels_first(x.data(), 1, 1, 1), 1, rf::none, 0, rf::none,
                       rf::quantize_per_row(q, scales));
   // error: a stochastic cast takes noise
   rf::cast<__half, rf::Rounding::stochastic>(1.0F);

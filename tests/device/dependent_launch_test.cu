@@ -13,7 +13,7 @@ using namespace support;
 using DependentLaunch = GpuTest;
 
 TEST_F(DependentLaunch, NothingIsReadBeforeTheProducerHasFinished) {
-  for (const Index cols : {64, 127, 1024, 2048, 4096, 16384, 20000}) {
+  for (const Index cols : {64, 127, 1024, 2048, 4096, 16384, 20000, 300000}) {
     // One row of x, then the weight and the scale.
     const Buffer<float> inputs(Place::gpu, 2 * cols + 1);
     const Buffer<E4m3> q(Place::gpu, cols);

@@ -1,5 +1,6 @@
 // The one-line calls themselves: streams, graphs, host threads and huge inputs.
 #include <rowfuse/ops/norms.cuh>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -33,7 +34,7 @@ TEST_F(Launch, ACallIsOneGraphNodeAndAnEmptyBatchIsNone) {
 
 TEST_F(Launch, HostThreadsLaunchDifferentWidthsAtOnce) {
   std::vector<std::thread> threads;
-  for (const Index cols : {8, 127, 768, 2048, 4096, 7168, 16384, 20000}) {
+  for (const Index cols : {8, 127, 768, 2048, 4096, 7168, 16384, 20000, 300000, 600000}) {
     threads.emplace_back([cols] {
       const Buffer<Bf16> x(Place::gpu, random_values(5 * cols, 1));
       const Buffer<Bf16> y(Place::gpu, x.size());
@@ -47,6 +48,44 @@ TEST_F(Launch, HostThreadsLaunchDifferentWidthsAtOnce) {
     });
   }
   for (std::thread& thread : threads) thread.join();
+}
+
+TEST_F(Launch, HugeRowsHaveTheSameBitsWithAnyScratchAndInAnyBatch) {
+  const Index cols = Index{1} << 20;
+  const Buffer<Bf16> x(Place::gpu, random_values(9 * cols, 1));
+  const Buffer<Bf16> alone(Place::gpu, cols);
+  const Buffer<char> scratch(Place::gpu, rf::workspace_bytes(rf::plan_for(cols)));
+  ASSERT_TRUE(
+      succeeded(normalize(rf::matrix(x.data() + 8 * cols, 1, cols), alone.matrix(cols), nullptr)));
+  for (char* const workspace : {scratch.data(), static_cast<char*>(nullptr)}) {
+    const Buffer<Bf16> y(Place::gpu, x.size());
+    const Graph graph([&](cudaStream_t stream) {
+      rf::LaunchOptions options(stream);
+      options.workspace = workspace;
+      options.workspace_bytes = scratch.size();
+      // The first call leaves other sums in the scratch.
+      EXPECT_TRUE(succeeded(normalize(x.matrix(cols / 2), y.matrix(cols / 2), options)));
+      EXPECT_TRUE(succeeded(normalize(x.matrix(cols), y.matrix(cols), options)));
+    });
+    graph.replay();
+    graph.replay();
+    const Values values = y.values();
+    EXPECT_TRUE(is_normalized(values, x.values(), cols, {false, 0}, reference::bf16));
+    EXPECT_TRUE(identical(row_of(values, 8, cols), alone.values()));
+  }
+}
+
+TEST(LaunchLimits, OnlyHugeRowsNeedAWorkspaceAndABadOneIsRefused) {
+  EXPECT_EQ(rf::workspace_bytes(rf::plan_for(262144)), 0);
+  std::vector<Bf16> memory(400000);
+  const auto x = rf::matrix(memory.data(), 1, 262145);
+  rf::LaunchOptions options;
+  options.workspace = memory.data() + 300000;
+  options.workspace_bytes = 64;
+  EXPECT_STREQ(normalize(x, x, options).message(), "workspace: needs 65536 bytes, aligned to 16");
+  options.workspace = memory.data();
+  options.workspace_bytes = 65536;
+  EXPECT_EQ(std::string(normalize(x, x, options).message()).substr(0, 21), "workspace: overlaps x");
 }
 
 TEST_F(Launch, ARuntimeErrorComesBackInTheStatusAlone) {

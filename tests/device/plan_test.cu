@@ -69,13 +69,26 @@ TEST(Grid, OnlyFewCostlyRowsAreSpreadOverClusters) {
   EXPECT_EQ(cluster_size(100000, 16384), 1);
 }
 
+TEST(Grid, AWaveNeverHasMoreBlocksThanAreResident) {
+  for (const Index cols : {262145, 1 << 20, 1 << 22, 1 << 26}) {
+    for (const Index rows : {1, 8, 17, 1000}) {
+      for (const int resident : {1, 40, 264, 600}) {
+        const detail::Grid grid = detail::grid_of_rows(rows, cols, rf::plan_for(cols));
+        const detail::Wave wave = detail::wave_of(grid, {16, 32, 48, 1}, resident, 50 << 20);
+        EXPECT_LE(wave.blocks_per_row * wave.rows, std::min(resident, 512));
+        EXPECT_TRUE(wave.rows >= 1 && wave.rows <= rows && grid.parts % wave.blocks_per_row == 0);
+      }
+    }
+  }
+}
+
 TEST(Grid, PrefetchFollowsTheDeviceAndTheKernel) {
   const detail::Grid grid = detail::grid_of_rows(100000, 4096, rf::plan_for(4096));
-  const detail::KernelFacts h100{90, 48, 1, 132, 50};
+  const detail::KernelFacts h100{90, 48, 1, 1, 132, 50};
   EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, true).early, 500U);
   EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, false).early, 0U);
   EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, true).look_ahead, 250U);
-  EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, {75, 48, 1, 40, 4}, false).look_ahead,
+  EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, {75, 48, 1, 1, 40, 4}, false).look_ahead,
             20U);
   EXPECT_EQ(detail::plan_prefetch(grid, {32, 48, 80, 1}, h100, true).look_ahead, 62U);
   EXPECT_EQ(detail::plan_prefetch(grid, {64, 96, 160, 1}, h100, true).look_ahead, 0U);

@@ -131,6 +131,31 @@ TEST_F(GroupNorm, InstanceNormWithSiluAndFp8UnderAGraphWithAnyScratch) {
   }
 }
 
+TEST_F(GroupNorm, ComputedScalesAreThoseOfTheStoredFloats) {
+  const Shape shape{3, 200, 35, 10};
+  const Buffer<float> x(Place::gpu, random_values(shape.size(), 1, 0.5));
+  const Buffer<Bf16> w(Place::gpu, random_values(shape.channels, 2));
+  const Buffer<float> y(Place::gpu, shape.size());
+  const Buffer<E4m3> q(Place::gpu, shape.size());
+  const auto norm = [&](auto images, const auto& out) {
+    EXPECT_TRUE(succeeded(rf::group_norm(
+        images, shape.groups, rf::affine(w.per_column(), w.per_column()), 1e-5F, rf::none, out)));
+    finish_kernels();
+  };
+
+  const Buffer<float> of_pixels(Place::gpu, shape.samples * shape.pixels);
+  norm(shape.over<true>(x), shape.over<true>(y));
+  norm(shape.over<true>(x),
+       rf::quantize_per_row(shape.over<true>(q).matrix(), of_pixels.per_row()));
+  EXPECT_TRUE(is_quantized_per_row(q.values(), of_pixels.values(), y.values(), reference::e4m3));
+
+  const Buffer<float> of_tensor(Place::gpu, 1);
+  norm(shape.over<false>(x), shape.over<false>(y));
+  norm(shape.over<false>(x),
+       rf::quantize_per_tensor(shape.over<false>(q).matrix(), rf::per_tensor(of_tensor.data())));
+  EXPECT_TRUE(is_quantized_per_row(q.values(), of_tensor.values(), y.values(), reference::e4m3));
+}
+
 TEST_F(GroupNorm, NothingIsReadBeforeTheProducerHasFinished) {
   const Shape shape{1, 16, 64, 16};
   const Buffer<float> x(Place::gpu, shape.size());

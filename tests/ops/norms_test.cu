@@ -104,6 +104,12 @@ TEST_P(Norms, RowsOfAnyMagnitudeAndMean) {
   }
 }
 
+TEST_P(Norms, RowsThatShareTheDeviceReduceAsOftenAsEachNeeds) {
+  for (const int parts : {32, 128}) {
+    check(norm_for(30000, 0, false), mixed_rows(30000), {{rf::Residence::reread, 288, 4, parts}});
+  }
+}
+
 TEST_P(Norms, AnOutlierLeavesSmallValuesTheirPrecision) {
   for (const double outlier : {1e4, 1e20, 3e38}) {
     Values x = random_values(4096, 1, 0, 1e-3);

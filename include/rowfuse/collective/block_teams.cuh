@@ -15,24 +15,34 @@ class LaneTeam : public DeviceTeam<LaneTeam> {
 
   template <class State, class Statistic>
   ROWFUSE_DEVICE State merge(const State& state, const Statistic& statistic) const {
-    // Teams of one warp may take different branches. A run-time mask allows that, but costs four
-    // more instructions a shuffle, so it is used only when they have.
-    if (ROWFUSE_UNLIKELY(__activemask() != whole_warp)) {
-      const unsigned first_lane = threadIdx.y * blockDim.x % warp_size;
-      return merge(state, statistic, whole_warp >> (warp_size - blockDim.x) << first_lane);
+    if (ROWFUSE_UNLIKELY(__activemask() != whole_warp)) return merge_apart(state, statistic);
+    State merged = state;
+    ROWFUSE_UNROLL
+    for (int distance = 1; distance < warp_size; distance *= 2) {
+      if (distance >= size()) break;
+      merged = merge_neighbours(merged, statistic, whole_warp, distance);
     }
-    return merge(state, statistic, whole_warp);
+    return from_first_lane(merged, whole_warp);
+  }
+
+  /// Teams of one warp may take different branches. A run-time mask allows that, but costs four
+  /// more instructions a shuffle.
+  template <class State, class Statistic>
+  ROWFUSE_DEVICE State merge_apart(State state, const Statistic& statistic) const {
+    if (size() == 1) return state;
+    const unsigned first_lane = threadIdx.y * blockDim.x % warp_size;
+    const unsigned mask = whole_warp >> (warp_size - blockDim.x) << first_lane;
+    ROWFUSE_NO_UNROLL
+    for (int distance = 1; distance < size(); distance *= 2) {
+      state = merge_neighbours(state, statistic, mask, distance);
+    }
+    return from_first_lane(state, mask);
   }
 
  private:
-  template <class State, class Statistic>
-  ROWFUSE_DEVICE State merge(State state, const Statistic& statistic, unsigned mask) const {
+  template <class State>
+  ROWFUSE_DEVICE State from_first_lane(const State& state, unsigned mask) const {
     const int width = size();
-    ROWFUSE_UNROLL
-    for (int distance = 1; distance < warp_size; distance *= 2) {
-      if (distance >= width) break;
-      state = merge_neighbours(state, statistic, mask, distance);
-    }
     return shuffle_words(state, [=](unsigned word) { return __shfl_sync(mask, word, 0, width); });
   }
 };
@@ -134,7 +144,8 @@ class AnyTeam : public DeviceTeam<AnyTeam> {
 
   template <class State, class Statistic>
   ROWFUSE_DEVICE State merge(const State& state, const Statistic& statistic) {
-    return size() > warp_size ? warps_.merge(state, statistic) : lanes_.merge(state, statistic);
+    return size() > warp_size ? warps_.merge(state, statistic)
+                              : lanes_.merge_apart(state, statistic);
   }
 
  private:

@@ -76,14 +76,22 @@ ROWFUSE_HOST_DEVICE RawPack<T, N> load_raw(const T* data) {
 }
 
 template <int N, class T>
-ROWFUSE_HOST_DEVICE RawPack<T, N> load_raw(const T* data, int count) {
-  if (count >= N && is_pack_aligned<N>(data)) return load_raw<N>(data);
+ROWFUSE_HOST_DEVICE RawPack<T, N> load_slots(const T* data, int count) {
   auto slots = bits_as<Slots<T, N>>(RawPack<T, N>{});
   ROWFUSE_UNROLL
   for (int i = 0; i < slots.size; ++i) {
     if (i < slots_of<T>(count)) slots[i] = reinterpret_cast<const Slot<T>*>(data)[i];
   }
   return bits_as<RawPack<T, N>>(first_elements(bits_as<Pack<T, N>>(slots), count));
+}
+
+template <class T, int N>
+ROWFUSE_HOST_DEVICE void store_slots(T* data, const Pack<T, N>& pack, int count) {
+  const auto slots = bits_as<Slots<T, N>>(first_elements(pack, count));
+  ROWFUSE_UNROLL
+  for (int i = 0; i < slots.size; ++i) {
+    if (i < slots_of<T>(count)) reinterpret_cast<Slot<T>*>(data)[i] = slots[i];
+  }
 }
 
 }  // namespace detail
@@ -97,7 +105,9 @@ ROWFUSE_HOST_DEVICE Pack<T, N> load_pack(const T* data) {
 /// Reads the first `count` elements, at most `N`, from any address. The rest have zero bits.
 template <int N, class T>
 ROWFUSE_HOST_DEVICE Pack<T, N> load_pack(const T* data, int count) {
-  return detail::bits_as<Pack<T, N>>(detail::load_raw<N>(data, count));
+  const bool whole = count >= N && detail::is_pack_aligned<N>(data);
+  return detail::bits_as<Pack<T, N>>(whole ? detail::load_raw<N>(data)
+                                           : detail::load_slots<N>(data, count));
 }
 
 /// Writes a pack to an address that is aligned as it is.
@@ -122,11 +132,7 @@ ROWFUSE_HOST_DEVICE void store_pack(T* data, const Pack<T, N>& pack, int count) 
     rowfuse::store_pack(data, pack);
     return;
   }
-  const auto slots = detail::bits_as<detail::Slots<T, N>>(detail::first_elements(pack, count));
-  ROWFUSE_UNROLL
-  for (int i = 0; i < slots.size; ++i) {
-    if (i < detail::slots_of<T>(count)) reinterpret_cast<detail::Slot<T>*>(data)[i] = slots[i];
-  }
+  detail::store_slots(data, pack, count);
 }
 
 ROWFUSE_NAMESPACE_END

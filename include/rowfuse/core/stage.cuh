@@ -40,6 +40,8 @@ struct Stage {
   /// Needs statistics of the whole row before it can handle a pack.
   static constexpr bool reduces = false;
   /// Reads other columns of its row, which is then at most `max_kept_cols` wide. It also `reduces`.
+  /// Where a thread's two packs lie `partner_distance()` apart, `map_partners(first, second,
+  /// operand packs of the first...)` does all of its work.
   static constexpr bool keeps_row = false;
   /// Writes to its outputs and passes the values on unchanged.
   static constexpr bool is_sink = false;

@@ -68,6 +68,9 @@ struct ChannelGrid {
     return {slab / pack_size, height, 1, slab, blocks() * height, 1};
   }
 
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Index padded_channels() const {
+    return (channels + pack_size - 1) / pack_size * Index{pack_size};
+  }
   [[nodiscard]] Index partials() const { return blocks() * groups_per_slab; }
   /// The first of a group's partial sums from one slab: one for each chunk.
   [[nodiscard]] ROWFUSE_DEVICE Index partial(Index sample, int of_slab, int group) const {

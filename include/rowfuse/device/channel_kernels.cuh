@@ -1,15 +1,12 @@
-// Channels-last GroupNorm in three kernels: partial sums, a line for each group, and the stages.
+// Channels-last GroupNorm in three kernels: partial sums, a line for each channel, and the stages.
 #pragma once
-
-#include <cuda/std/type_traits>
 
 #include "../core/config.cuh"
 #include "../engine/channel_moments.cuh"
 #include "../engine/register_row.cuh"
+#include "../numeric/line.cuh"
 #include "channel_grid.cuh"
 #include "kernels.cuh"
-#include "launch.cuh"
-#include "workspace.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
@@ -20,7 +17,13 @@ struct ChannelWork {
   ChannelGrid grid;
   float eps;
   PivotSums* partials;
-  GroupLine* lines;
+  /// For each sample, a row of channels for each of `ApplyLine`'s four terms.
+  float* lines;
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Matrix<float> term(int which) const {
+    return {lines + which * grid.padded_channels(), grid.samples, grid.channels,
+            4 * grid.padded_channels()};
+  }
 
   [[nodiscard]] ROWFUSE_DEVICE T pivot(Index sample, int group) const {
     return x[sample * grid.pixels * grid.channels + Index{group} * grid.group_channels];
@@ -65,48 +68,63 @@ struct ChannelShare {
 template <class T, class Tile>
 static __global__ void __launch_bounds__(ChannelGrid::threads, 3)
     partial_sums_kernel(const __grid_constant__ ChannelWork<T> work) {
-  __shared__ PivotSums sums[pack_size][ChannelGrid::threads];
+  constexpr int batch = Tile::aligned && sizeof(T) <= 2 ? 8 : 4;
+  __shared__ float2 of_threads[pack_size][ChannelGrid::threads];
+  __shared__ float8 pivots[ChannelGrid::max_slab / pack_size];
+  __shared__ PivotSums of_channels[ChannelGrid::max_slab];
   release_next_kernel();
   const ChannelGrid& grid = work.grid;
   // Backwards, so that the last kernel starts with what this one leaves in L2.
   const auto share = ChannelShare<T, Tile>::of(work, gridDim.x - 1 - blockIdx.x);
+  const int start = share.chunk * grid.height * grid.run;
+  const int pixels = min(grid.height * grid.run, static_cast<int>(grid.pixels) - start);
+  const T* const chunk = work.x + (share.sample * grid.pixels + start) * grid.channels;
+  const int first = share.slab * grid.slab;
+  const auto thread = static_cast<int>(threadIdx.y * blockDim.x + threadIdx.x);
+  // What this thread takes once the block's sums are in shared memory.
+  const int channel = share.channel + static_cast<int>(threadIdx.y);
   share.run.prefetch();
   wait_for_previous_kernel();
   if (share.sample >= grid.samples) return;
 
-  T pivots[pack_size];
-  ROWFUSE_UNROLL
-  for (int i = 0; i < pack_size; ++i)
-    pivots[i] = work.pivot(share.sample, grid.group_of(share.channel + i));
-  const RunSums<T, Tile> own(share.run);
-  const auto thread = static_cast<int>(threadIdx.y * blockDim.x + threadIdx.x);
-  ROWFUSE_UNROLL
-  for (int i = 0; i < pack_size; ++i) {
-    sums[i][thread] = share.run.count > 0 && share.run.tile.holds(0, i)
-                          ? own.sums(i, cast_scalar<double>(pivots[i]))
-                          : PivotSums{};
+  const T group_pivot = work.pivot(share.sample, grid.group_of(channel));
+  const PixelRun<T, Tile> spread{chunk + share.channel, Index{(pixels - 1) / 2} * grid.channels, 3,
+                                 share.run.tile};
+  const auto candidates = spread.template load<3>(0);
+  auto loaded = share.run.template load<batch>(0);
+  RunSums own{median_of_three(candidates)};
+  ROWFUSE_NO_UNROLL
+  for (int done = 0; done < share.run.count; done += batch) {
+    if (done > 0) loaded = share.run.template load<batch>(done);
+    ROWFUSE_UNROLL
+    for (int j = 0; j < batch; ++j) {
+      if (done + j < share.run.count) own.add(loaded[j]);
+    }
   }
+  ROWFUSE_UNROLL
+  for (int i = 0; i < pack_size; ++i) of_threads[i][thread] = {own.sums[i], own.squares[i]};
+  if (threadIdx.y == 0) pivots[threadIdx.x] = own.pivots;
   __syncthreads();
 
-  const auto of_channel = [&](int channel, int y) -> PivotSums& {
-    return sums[channel % pack_size][y * blockDim.x + channel / pack_size];
-  };
-  if (thread < grid.slab) {
-    const int channel =
-        thread % static_cast<int>(blockDim.x) * pack_size + thread / static_cast<int>(blockDim.x);
+  if (threadIdx.y < pack_size && channel < grid.channels) {
     PivotSums total{};
-    for (int y = 0; y < grid.height; ++y) total = total + of_channel(channel, y);
-    of_channel(channel, 0) = total;
+    for (int y = 0; y < grid.height; ++y) {
+      const float2 part = of_threads[threadIdx.y][y * blockDim.x + threadIdx.x];
+      total = total + PivotSums{exact::to_double(part.x), exact::to_double(part.y)};
+    }
+    const float pivot = pivots[threadIdx.x][threadIdx.y];
+    of_channels[channel - first] =
+        checked_sums(total, pivot, work.eps, chunk + channel, grid.channels, pixels)
+            .shifted(exact::to_double(pivot) - cast_scalar<double>(group_pivot), pixels);
   }
   __syncthreads();
 
-  const int first = share.slab * grid.slab;
   const int group = grid.group_of(first) + thread;
   if (group > grid.group_of(first + grid.slab - 1)) return;
   const int end = min((group + 1) * grid.group_channels - first, grid.slab);
   PivotSums total{};
-  for (int channel = max(group * grid.group_channels - first, 0); channel < end; ++channel)
-    total = total + of_channel(channel, 0);
+  for (int each = max(group * grid.group_channels - first, 0); each < end; ++each)
+    total = total + of_channels[each];
   work.partials[grid.partial(share.sample, share.slab, group) + share.chunk] = total;
 }
 
@@ -116,19 +134,48 @@ struct AddSums {
   ROWFUSE_DEVICE State operator()(State a, State b) const { return a + b; }
 };
 
-/// A block for each group of each sample.
+template <class T, class Weight, class Bias>
+struct ChannelAffine {
+  ChannelWork<T> work;
+  Weight weight;
+  Bias bias;
+};
+
+template <class T, class Weight, class Bias>
+ChannelAffine(ChannelWork<T>, Weight, Bias) -> ChannelAffine<T, Weight, Bias>;
+
+ROWFUSE_DEVICE float value_of_channel(None /*absent*/, int /*channel*/, float otherwise) {
+  return otherwise;
+}
 template <class T>
+ROWFUSE_DEVICE float value_of_channel(const PerColumn<T>& view, int channel, float /*otherwise*/) {
+  return cast_scalar<float>(view.data()[channel]);
+}
+
+/// A block for each group of each sample.
+template <class T, class Weight, class Bias>
 static __global__ void __launch_bounds__(max_team_size)
-    group_lines_kernel(const __grid_constant__ ChannelWork<T> work) {
+    channel_lines_kernel(const __grid_constant__ ChannelAffine<T, Weight, Bias> job) {
   release_next_kernel();
+  const ChannelWork<T>& work = job.work;
   const ChannelGrid& grid = work.grid;
   const unsigned sample = blockIdx.x / grid.groups;
   const auto group = static_cast<int>(blockIdx.x % grid.groups);
   const int first_slab = group * grid.group_channels / grid.slab;
   const int last_slab = ((group + 1) * grid.group_channels - 1) / grid.slab;
+  const double inverse_count = 1 / static_cast<double>(grid.pixels * grid.group_channels);
   wait_for_previous_kernel();
   if (sample >= grid.samples) return;
 
+  const auto affine_of = [&](int channel) {
+    channel = min(channel, grid.channels - 1);
+    return Line{value_of_channel(job.weight, channel, 1.0F),
+                value_of_channel(job.bias, channel, 0.0F)};
+  };
+  const int end = group + 1 < grid.groups ? (group + 1) * grid.group_channels
+                                          : static_cast<int>(grid.padded_channels());
+  int channel = group * grid.group_channels + static_cast<int>(threadIdx.x);
+  Line affine = affine_of(channel);
   const T pivot = work.pivot(sample, group);
   PivotSums total{};
   for (int slab = first_slab; slab <= last_slab; ++slab) {
@@ -138,102 +185,59 @@ static __global__ void __launch_bounds__(max_team_size)
       total = total + partials[chunk];
   }
   total = AnyTeam{}.merge(total, AddSums{});
-  if (threadIdx.x == 0) {
-    work.lines[blockIdx.x] = {total, cast_scalar<double>(pivot),
-                              static_cast<double>(grid.pixels * grid.group_channels), work.eps};
+  if (channel >= end) return;
+  const GroupLine line(total, cast_scalar<double>(pivot), inverse_count, work.eps);
+  while (true) {
+    const float terms[] = {line.prescale, line.centre, exact::mul(line.slope, affine.slope),
+                           affine(line.intercept)};
+    ROWFUSE_UNROLL
+    for (int i = 0; i < 4; ++i) work.term(i).row(sample)[channel] = terms[i];
+    channel += static_cast<int>(blockDim.x);
+    if (channel >= end) return;
+    affine = affine_of(channel);
   }
 }
 
-/// `Stages` follow the weight and bias, and map each element on its own.
-template <class T, class Weight, class Bias, class Stages>
+/// `Stages` follow the norm, and map each element on its own.
+template <class T, class Stages>
 struct ChannelStages {
   ChannelWork<T> work;
-  Weight weight;
-  Bias bias;
   Stages stages;
 };
 
-template <class T, class Weight, class Bias, class Stages>
-ChannelStages(ChannelWork<T>, Weight, Bias, Stages) -> ChannelStages<T, Weight, Bias, Stages>;
-
-template <class Tile, class View>
-ROWFUSE_DEVICE float8 load_channels(const View& view, int channel, const Tile& tile, float absent) {
-  if constexpr (::cuda::std::is_same_v<View, None>) {
-    return broadcast<pack_size>(absent);
-  } else {
-    return cast_pack<float>(cursor_at(view, 0, channel).fetch(tile, 0).pack(tile, 0));
-  }
-}
-
-template <class Tile, class T, class Weight, class Bias, class Stages>
+/// A thread keeps its channels' lines in registers for a run of pixels.
+template <class Tile, class T, class Stages>
 static __global__ void __launch_bounds__(ChannelGrid::threads, 3)
-    channel_stages_kernel(const __grid_constant__ ChannelStages<T, Weight, Bias, Stages> job) {
+    channel_stages_kernel(const __grid_constant__ ChannelStages<T, Stages> job) {
+  constexpr int batch = Tile::aligned ? 4 : 1;
   const ChannelGrid& grid = job.work.grid;
   const auto share = ChannelShare<T, Tile>::of(job.work, blockIdx.x);
-  const Tile tile = share.run.tile;
   share.run.prefetch();
   take_turn();
   if (share.run.count == 0) return;
 
-  float8 slopes = load_channels(job.weight, share.channel, tile, 1.0F);
-  float8 intercepts = load_channels(job.bias, share.channel, tile, 0.0F);
-  float8 prescales;
-  float8 centres;
+  auto loaded = share.run.template load<batch>(0);
+  float8 terms[4];
   ROWFUSE_UNROLL
-  for (int i = 0; i < pack_size; ++i) {
-    const GroupLine line =
-        job.work.lines[Index{share.sample} * grid.groups + grid.group_of(share.channel + i)];
-    prescales[i] = line.prescale;
-    centres[i] = line.centre;
-    intercepts[i] = exact::fma(line.intercept, slopes[i], intercepts[i]);
-    slopes[i] = exact::mul(line.slope, slopes[i]);
-  }
+  for (int i = 0; i < 4; ++i)
+    terms[i] = rowfuse::load_pack<pack_size>(job.work.term(i).row(share.sample) + share.channel);
   LaneTeam unused;
-  constexpr int batch = Tile::aligned ? 4 : 1;
-  share.run.template for_each_batch<batch>([&](int done, auto pixel) {
+  ROWFUSE_NO_UNROLL
+  for (int done = 0; done < share.run.count; done += batch) {
+    if (done > 0) loaded = share.run.template load<batch>(done);
     ROWFUSE_UNROLL
     for (int j = 0; j < batch; ++j) {
-      typename Tile::Values values = {pixel(j)};
+      typename Tile::Values values = {loaded[j]};
       ROWFUSE_UNROLL
-      for (int i = 0; i < pack_size; ++i) {
-        values[0][i] = exact::fma(exact::fma(values[0][i], prescales[i], exact::negate(centres[i])),
-                                  slopes[i], intercepts[i]);
-      }
+      for (int i = 0; i < pack_size; ++i)
+        values[0][i] =
+            ApplyLine{}(values[0][i], terms[0][i], terms[1][i], terms[2][i], terms[3][i]);
       const Position position{share.row + (done + j) * grid.height, share.channel, grid.channels};
       run_in_registers(job.stages, cursors_at(job.stages, position),
                        RowPass<LaneTeam>{unused, RowWidth(1), false},
-                       tile.only_if(done + j < share.run.count), values);
+                       share.run.tile.only_if(done + j < share.run.count), values);
     }
-  });
-}
-
-inline Index channel_workspace_bytes(const ChannelGrid& grid) {
-  return grid.partials() * Index{sizeof(PivotSums)} +
-         grid.samples * grid.groups * Index{sizeof(GroupLine)};
-}
-
-template <class Tile, class T, class Weight, class Bias, class Stages>
-static Status launch_channels_last(ChannelStages<T, Weight, Bias, Stages> job,
-                                   const LaunchOptions& options) {
-  static Kernel sums{reinterpret_cast<const void*>(partial_sums_kernel<T, Tile>)};
-  static Kernel lines{reinterpret_cast<const void*>(group_lines_kernel<T>)};
-  static Kernel stages{
-      reinterpret_cast<const void*>(channel_stages_kernel<Tile, T, Weight, Bias, Stages>)};
-  const ChannelGrid grid = job.work.grid;
-  const int team = static_cast<int>(
-      std::min<Index>(round_up(divide_up(grid.chunks, 2), warp_size), max_team_size));
-  return with_workspace(channel_workspace_bytes(grid), options, [&](void* memory) {
-    job.work.partials = static_cast<PivotSums*>(memory);
-    job.work.lines = reinterpret_cast<GroupLine*>(job.work.partials + grid.partials());
-    cudaError_t error = launch_plain(sums, &job.work, grid.launch_grid(), options);
-    if (error == cudaSuccess)
-      error =
-          launch_plain(lines, &job.work, {team, 1, 1, 1, grid.samples * grid.groups, 1}, options);
-    job.work.grid = grid.for_writing();
-    if (error == cudaSuccess)
-      error = launch_plain(stages, &job, job.work.grid.launch_grid(), options);
-    return launch_status(error);
-  });
+  }
 }
 
 }  // namespace detail

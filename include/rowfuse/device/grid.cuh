@@ -129,5 +129,29 @@ constexpr int cluster_size_for(const Grid& grid, ColumnCost column, int multipro
   return size == 1 && most > 1 && cost > 2 * min_cost_to_spread && few_waves ? 2 : size;
 }
 
+/// The rows that a cooperative launch takes at a time.
+struct Wave {
+  int blocks_per_row;
+  int rows;
+  /// Whether L2 holds this wave, its output and the next.
+  bool cached;
+};
+
+/// As few rows as fill the device, so that each sweep finds them in L2. If it cannot, or if L2
+/// holds all rows, a block rather takes many parts, which share its fixed work.
+constexpr Wave wave_of(const Grid& grid, ColumnCost column, int resident_blocks, Index l2_bytes) {
+  constexpr int min_blocks_per_row = 8;
+  const int blocks = std::min(resident_blocks, Mailboxes::max_blocks);
+  const Index row_bytes = grid.cols_per_team * column.bits_read / 8;
+  int per_row = grid.parts;
+  while (per_row > blocks && per_row > 1) per_row /= 2;
+  const bool cached = blocks / per_row * row_bytes <= l2_bytes / 4;
+  if (!cached || grid.teams * row_bytes <= l2_bytes / 5 * 2) {
+    while (per_row > min_blocks_per_row && per_row * grid.teams > blocks) per_row /= 2;
+  }
+  const Index waves = divide_up(grid.teams, std::max(blocks / per_row, 1));
+  return {per_row, static_cast<int>(divide_up(grid.teams, waves)), cached};
+}
+
 }  // namespace detail
 ROWFUSE_NAMESPACE_END

@@ -12,8 +12,10 @@ namespace detail {
 
 /// Eight bytes, to fit one lock-free atomic.
 struct alignas(8) KernelFacts {
-  short ptx_version;
+  unsigned char ptx_version;
   unsigned char registers;
+  /// The whole blocks that fit a multiprocessor, for a kernel that runs in clusters; else 1.
+  unsigned char resident_blocks;
   /// The largest cluster of whole blocks, for a kernel that runs in clusters; else 1.
   unsigned char cluster_size;
   short multiprocessors;
@@ -55,9 +57,19 @@ static inline cudaError_t get_facts(Kernel& kernel, KernelFacts& facts) {
   error = cudaDeviceGetAttribute(&l2_bytes, cudaDevAttrL2CacheSize, device);
   if (error != cudaSuccess) return error;
 
-  facts = {static_cast<short>(attributes.ptxVersion),
-           static_cast<unsigned char>(attributes.numRegs), 1, static_cast<short>(multiprocessors),
+  facts = {static_cast<unsigned char>(attributes.ptxVersion),
+           static_cast<unsigned char>(attributes.numRegs),
+           1,
+           1,
+           static_cast<short>(multiprocessors),
            static_cast<short>(l2_bytes / (1 << 20))};
+  if (kernel.runs_in_clusters) {
+    int blocks = 1;
+    error = cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel.function,
+                                                          attributes.maxThreadsPerBlock, 0);
+    if (error != cudaSuccess) return error;
+    facts.resident_blocks = static_cast<unsigned char>(blocks);
+  }
   if (kernel.runs_in_clusters && facts.has_sm90_features()) {
     cudaLaunchConfig_t config{};
     config.blockDim = dim3(attributes.maxThreadsPerBlock);

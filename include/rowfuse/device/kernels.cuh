@@ -31,9 +31,15 @@ struct Work {
   int last_cols;
   int parts;
   Index part_cols;
-  bool clustered;
+  int blocks_per_row;
+  /// Set if the blocks of a row are no cluster. The grid then takes a few rows at a time.
+  Mailboxes* boxes;
+  /// The launch only clears `boxes`, for the next.
+  bool clears;
   bool pads;
   bool measuring;
+  /// In this many rows after the first, every shifted pack has room around it.
+  unsigned inner_rows;
   unsigned early_teams;
   LookAhead look_ahead;
 };
@@ -71,6 +77,10 @@ ROWFUSE_DEVICE Share share_of(const Work& work, [[maybe_unused]] const Team& tea
   }
 }
 
+ROWFUSE_DEVICE bool is_inner_row(const Work& work, Index row) {
+  return static_cast<unsigned>(row) - 1 < work.inner_rows;
+}
+
 /// Spreads a job over all threads of the grid, the last first: they are the likeliest to be idle.
 template <class Job>
 ROWFUSE_DEVICE void share_over_grid(Job job) {
@@ -105,11 +115,14 @@ template <class Stages>
 inline constexpr int min_blocks<Tile<small_tile, true>, HalfBlockTeam, Stages> =
     column_cost<Stages>.bits_held <= 48 && !any_grouped<Stages> ? 0 : 1;
 
+template <class Stages>
+inline constexpr int min_blocks<Tile<small_tile, true>, LaneTeam, Stages> =
+    any_keeps_row<Stages> ? 0 : 1;
 template <int Packs, bool Aligned, class Stages>
 inline constexpr int min_blocks<Tile<Packs, Aligned>, AnyTeam, Stages> = 0;
 // A block that waits for its cluster needs another beside it, even at the price of a few spills.
-template <class Stages>
-inline constexpr int min_blocks<Tile<large_tile, true>, WideClusterTeam, Stages> =
+template <bool Aligned, class Stages>
+inline constexpr int min_blocks<Tile<large_tile, Aligned>, WideClusterTeam, Stages> =
     column_cost<Stages>.bits_held <= 48 ? 2 : 1;
 template <class Tile, class Stages>
 inline constexpr int min_blocks<Tile, SquareTeam, Stages> = 2;
@@ -133,21 +146,41 @@ static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, Team, 
   write_padding(stages, work);
   if (index >= work.teams) return;
   typename Tile::Values values{};
-  run_in_registers(stages, cursors, RowPass<Team>{team, work.width, is_measuring<Stages>(work)},
-                   tile, values);
+  const RowPass<Team> pass{team, work.width, is_measuring<Stages>(work)};
+  if constexpr (!Tile::aligned && !Team::holds_square && !any_keeps_row<Stages>) {
+    // The warps of a team then meet at one barrier from two places, which bar.sync allows.
+    if (tile.is_inner(is_inner_row(work, share.row), share.first_col + tile.first_col())) {
+      run_in_registers(stages, cursors, pass, tile.as_inner(), values);
+      return;
+    }
+  }
+  run_in_registers(stages, cursors, pass, tile, values);
 }
 
 template <class Tile, class Stages>
 static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, WideClusterTeam, Stages>))
     reread_kernel(const __grid_constant__ Stages stages, const Work work) {
-  if (takes_two_passes<Stages>) release_next_kernel();
-  PartsTeam team(work.parts, work.clustered);
+  if (takes_two_passes<Stages> || work.clears) release_next_kernel();
+  PartsTeam team(work.parts, work.blocks_per_row, work.boxes);
+  using Row = RereadRow<Tile, Stages, PartsTeam>;
+  const auto row_of = [&](Index index) { return share_of<Tile, Stages>(work, team, index).row; };
+  Index index = team.index();
+  if (index < (Tile::aligned ? work.early_teams : work.teams))
+    Row::prefetch(stages, team, row_of(index), work.width, work.part_cols);
   take_turn();
+  if (work.clears) {
+    share_over_grid([&](Index worker, Index workers) { work.boxes->clear(worker, workers); });
+    return;
+  }
   write_padding(stages, work);
-  if (team.index() >= work.teams) return;
   const RowPass<PartsTeam> pass{team, work.width, is_measuring<Stages>(work)};
-  const Index row = share_of<Tile, Stages>(work, team, team.index()).row;
-  RereadRow<Tile, Stages, PartsTeam>(stages, pass, row, work.part_cols).run();
+  while (index < work.teams) {
+    const Index row = row_of(index);
+    index = work.boxes != nullptr ? index + gridDim.y : work.teams;
+    Row(stages, pass, row, work.part_cols, is_inner_row(work, row),
+        index < work.look_ahead.teams ? row_of(index) : -1)
+        .run();
+  }
 }
 
 template <class Stages>

@@ -10,6 +10,7 @@
 #include "../core/status.cuh"
 #include "../engine/layout.cuh"
 #include "choose_kernel.cuh"
+#include "enqueue.cuh"
 #include "grid.cuh"
 #include "kernel_facts.cuh"
 #include "kernels.cuh"
@@ -17,22 +18,10 @@
 #include "plan.cuh"
 #include "prefetch_plan.cuh"
 #include "prepare.cuh"
+#include "workspace.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
-
-inline dim3 grid_shape(const Grid& grid, Index block_size, int cluster_size) {
-  constexpr Index max_height = 65535;
-  const Index idle =
-      grid.padding_jobs == 0
-          ? 0
-          : std::min(divide_up(grid.padding_jobs, block_size), max_padding_blocks) / cluster_size;
-  const Index count = std::max(grid.blocks() + idle, min_launch_size);
-  if (cluster_size == 1) return {static_cast<unsigned>(count)};
-  const Index depth = divide_up(count, max_height);
-  return {static_cast<unsigned>(cluster_size), static_cast<unsigned>(divide_up(count, depth)),
-          static_cast<unsigned>(depth)};
-}
 
 /// The kernel that a launch takes, and the blocks that share each team's work.
 struct Choice {
@@ -63,56 +52,43 @@ static inline cudaError_t choose(Kernels kernels, const Grid& grid, ColumnCost c
   return error;
 }
 
-/// Launches `function` over `grid`, each team over `cluster_size` blocks.
-static inline cudaError_t launch_kernel(const void* function, void** arguments, const Grid& grid,
-                                        int cluster_size, bool dependent, cudaStream_t stream) {
-  cudaLaunchAttribute attributes[2] = {};
-  cudaLaunchConfig_t config{};
-  const Index warps_per_block =
-      divide_up(grid.team_size / warp_size, grid.parts > 1 ? 1 : cluster_size);
-  config.blockDim = cluster_size > 1 ? dim3(static_cast<unsigned>(warps_per_block * warp_size))
-                                     : dim3(grid.team_size, grid.teams_per_block);
-  config.gridDim = grid_shape(grid, Index{config.blockDim.x} * config.blockDim.y, cluster_size);
-  config.stream = stream;
-  config.attrs = attributes;
-  if (dependent) {
-    cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
-    attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    attribute.val.programmaticStreamSerializationAllowed = 1;
-  }
-  if (cluster_size > portable_cluster_size) {
-    // Set each time, because cudaDeviceReset forgets it.
-    if (const cudaError_t error = allow_large_clusters(function); error != cudaSuccess)
-      return error;
-  }
-  if (cluster_size > 1) {
-    cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
-    attribute.id = cudaLaunchAttributeClusterDimension;
-    attribute.val.clusterDim = {config.gridDim.x, 1, 1};
-  }
-  return cudaLaunchKernelExC(&config, function, arguments);
-}
-
-/// Launches a kernel of one parameter, without clusters.
-static inline cudaError_t launch_plain(Kernel& kernel, const void* parameter, const Grid& grid,
-                                       const LaunchOptions& options) {
+/// Spreads a few rows at a time over all multiprocessors.
+static inline cudaError_t launch_over_device(Kernel& kernel, const void* stages, const Grid& grid,
+                                             ColumnCost column, Work work,
+                                             const LaunchOptions& options) {
   KernelFacts facts{};
   if (const cudaError_t error = get_facts(kernel, facts); error != cudaSuccess) return error;
-  void* arguments[] = {const_cast<void*>(parameter)};
-  return launch_kernel(kernel.function, arguments, grid, 1,
-                       options.dependent_launch && facts.has_sm90_features(), options.stream);
+  const bool dependent = options.dependent_launch && facts.has_sm90_features();
+  const Wave wave = wave_of(grid, column, facts.multiprocessors * facts.resident_blocks,
+                            Index{facts.l2_megabytes} << 20);
+  void* arguments[] = {const_cast<void*>(stages), &work};
+  work.clears = true;
+  if (const cudaError_t error = enqueue(
+          kernel.function, arguments, {dim3(min_launch_size), dim3(max_team_size), Together::none},
+          dependent, options.stream);
+      error != cudaSuccess)
+    return error;
+  work.clears = false;
+  work.blocks_per_row = wave.blocks_per_row;
+  work.early_teams = dependent ? wave.rows : 0;
+  work.look_ahead.teams = wave.cached ? grid.teams : 0;
+  return enqueue(kernel.function, arguments,
+                 {dim3(wave.blocks_per_row, wave.rows), dim3(grid.team_size), Together::all},
+                 dependent, options.stream);
 }
 
 template <class Stages>
 static cudaError_t launch_pass(const Stages& stages, Kernels kernels, const Grid& grid, Work work,
                                const LaunchOptions& options) {
+  if (work.boxes != nullptr)
+    return launch_over_device(*kernels.plain, &stages, grid, column_cost<Stages>, work, options);
   Choice choice{};
   if (const cudaError_t error = choose(kernels, grid, column_cost<Stages>, choice);
       error != cudaSuccess)
     return error;
   const KernelFacts facts = choice.facts;
   const bool dependent = options.dependent_launch && facts.has_sm90_features();
-  work.clustered = choice.cluster_size > 1;
+  work.blocks_per_row = choice.cluster_size;
   const Prefetch prefetch = plan_prefetch(
       grid, column_cost<Stages>, facts, dependent && (work.measuring || !takes_two_passes<Stages>));
   work.early_teams = prefetch.early;
@@ -120,19 +96,13 @@ static cudaError_t launch_pass(const Stages& stages, Kernels kernels, const Grid
   if constexpr (!takes_two_passes<Stages>)
     work.look_ahead = plan_look_ahead(stages, grid, prefetch.look_ahead);
   void* arguments[] = {const_cast<Stages*>(&stages), &work};
-  return launch_kernel(choice.kernel->function, arguments, grid, choice.cluster_size, dependent,
-                       options.stream);
-}
-
-/// The Status carries the error, so the caller's next cudaGetLastError() should not.
-static inline Status launch_status(cudaError_t error) {
-  if (error != cudaSuccess) static_cast<void>(cudaGetLastError());
-  return Status::from_cuda(error);
+  return enqueue(choice.kernel->function, arguments, shape_of(grid, choice.cluster_size), dependent,
+                 options.stream);
 }
 
 template <class Stages>
 static Status launch_stages(const Stages& stages, Index rows, Index cols, const Plan& plan,
-                            const LaunchOptions& options) {
+                            Mailboxes* boxes, const LaunchOptions& options) {
   const bool aligned = has_aligned_packs(stages, cols);
   Grid grid = runs_in_squares<Stages> ? grid_of_squares(rows, cols)
               : any_reduces<Stages>   ? grid_of_rows(rows, cols, plan)
@@ -153,9 +123,12 @@ static Status launch_stages(const Stages& stages, Index rows, Index cols, const 
             static_cast<int>(cols - (grid.segments_per_row - 1) * segment_cols),
             plan.parts,
             part_cols(plan, cols),
-            /*clustered=*/false,
+            /*blocks_per_row=*/1,
+            boxes,
+            /*clears=*/false,
             grid.padding_jobs > 0,
             /*measuring=*/true,
+            aligned ? 0 : count_inner_rows(stages, rows),
             0,
             {}};
 
@@ -171,14 +144,19 @@ static Status launch_stages(const Stages& stages, Index rows, Index cols, const 
 
 }  // namespace detail
 
-/// Queues a pipeline on the current device: one kernel, or three if rows share a computed scale.
-/// Never throws, prints or synchronizes.
+/// Queues a pipeline on the current device: one kernel, or more if rows share a computed scale or
+/// need a workspace. Never throws, prints or synchronizes.
 template <class... Stages>
 static Status launch(const Pipeline<Stages...>& pipeline, const LaunchOptions& options = {}) {
   const auto run = [&](const auto& stages, Index rows, Index cols, const Plan& plan) {
-    return detail::launch_stages(stages, rows, cols, plan, options);
+    const auto with = [&](void* memory) {
+      return detail::launch_stages(stages, rows, cols, plan,
+                                   static_cast<detail::Mailboxes*>(memory), options);
+    };
+    const Index bytes = detail::any_reduces<detail::Tuple<Stages...>> ? workspace_bytes(plan) : 0;
+    return bytes == 0 ? with(nullptr) : detail::with_workspace(bytes, options, with);
   };
-  return detail::check_and_run(pipeline, options.plan, run);
+  return detail::check_and_run(pipeline, options, run);
 }
 
 ROWFUSE_NAMESPACE_END

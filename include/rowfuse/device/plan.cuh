@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../collective/cluster_team.cuh"
+#include "../collective/grid_exchange.cuh"
 #include "../collective/team.cuh"
 #include "../core/config.cuh"
 #include "../core/element.cuh"
@@ -104,6 +105,12 @@ constexpr Plan plan_for(Index cols) {
       threads > max_team_size ? round_up(divide_up(threads, max_team_size), parts) : 1;
   return {parts <= max_cluster_size ? Residence::registers : Residence::reread,
           static_cast<int>(team_size_for(divide_up(threads, tiles))), packs, parts};
+}
+
+/// The bytes of `LaunchOptions::workspace` that a pipeline needs if it reduces whole rows. They are
+/// 0 for `plan_for(cols)` up to 262,144 columns.
+constexpr Index workspace_bytes(const Plan& plan) {
+  return plan.parts > detail::max_cluster_size ? sizeof(detail::Mailboxes) : 0;
 }
 
 ROWFUSE_NAMESPACE_END

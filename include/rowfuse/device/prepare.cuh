@@ -1,12 +1,11 @@
 // What `launch` and `run_on_host` both do first.
 #pragma once
 
-#include <optional>
-
 #include "../core/config.cuh"
 #include "../core/pipeline.cuh"
 #include "../core/status.cuh"
 #include "../core/validate.cuh"
+#include "options.cuh"
 #include "plan.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
@@ -15,12 +14,15 @@ namespace detail {
 /// Checks the arguments, then calls `run(stages, rows, cols, plan)` unless there are no rows.
 template <class... Stages, class Run>
 static Status check_and_run(const Pipeline<Stages...>& pipeline,
-                            [[maybe_unused]] const std::optional<Plan>& forced,
+                            [[maybe_unused]] const LaunchOptions& options,
                             [[maybe_unused]] Run run) {
-  if (Status status = rowfuse::validate(pipeline); !status.ok()) return status;
   if constexpr (Pipeline<Stages...>::well_formed) {
-    const bool is_forced = any_reduces<Tuple<Stages...>> && forced.has_value();
-    const Plan plan = is_forced ? *forced : plan_for(pipeline.cols());
+    if (Status status =
+            validate_with_workspace(pipeline, options.workspace, options.workspace_bytes);
+        !status.ok())
+      return status;
+    const bool is_forced = any_reduces<Tuple<Stages...>> && options.plan.has_value();
+    const Plan plan = is_forced ? *options.plan : plan_for(pipeline.cols());
     if (Status status = check_plan(plan, pipeline.cols()); !status.ok()) return status;
     if (any_keeps_row<Tuple<Stages...>> &&
         (plan.threads_per_row > warp_size || plan.packs_per_thread != small_tile)) {

@@ -28,7 +28,9 @@ static Status run_on_host(const Pipeline<Stages...>& pipeline,
     }
     return Status{};
   };
-  return detail::check_and_run(pipeline, plan, run);
+  LaunchOptions options;
+  options.plan = plan;
+  return detail::check_and_run(pipeline, options, run);
 }
 
 ROWFUSE_NAMESPACE_END

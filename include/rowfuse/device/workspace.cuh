@@ -7,7 +7,7 @@
 
 #include "../core/config.cuh"
 #include "../core/status.cuh"
-#include "launch.cuh"
+#include "enqueue.cuh"
 #include "options.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN

@@ -1,7 +1,8 @@
 // The statistics of channels-last GroupNorm, whose groups cross rows.
 //
-// A thread sums a short run of pixels in float, about one of its first values. Runs then merge in
-// double, about the group's first value. A pivot that is one of the values bounds what can cancel.
+// A thread sums a short run of pixels in float, about one of its block's values. Runs then merge
+// in double, about the group's first value. A pivot that is one of the values bounds what can
+// cancel.
 #pragma once
 
 #include "../collective/dependent_launch.cuh"
@@ -30,22 +31,30 @@ struct alignas(16) PivotSums {
   }
 };
 
-/// A group's norm is (x * prescale - centre) * slope + intercept.
-struct alignas(16) GroupLine {
+/// A value's norm, from the terms of its line.
+struct ApplyLine {
+  ROWFUSE_HOST_DEVICE float operator()(float x, float prescale, float centre, float slope,
+                                       float intercept) const {
+    return exact::fma(exact::fma(x, prescale, exact::negate(centre)), slope, intercept);
+  }
+};
+
+struct GroupLine {
   float prescale;
   float centre;
   float slope;
   float intercept;
 
-  GroupLine() = default;
-  ROWFUSE_DEVICE GroupLine(PivotSums sums, double pivot, double count, float eps) {
-    const double offset = sums.sum / count;
-    const double variance = ::fma(-offset, offset, sums.squares / count);
-    const double deviation = ::sqrt((variance < 0 ? 0 : variance) + exact::to_double(eps));
-    const double size =
-        ::fmin(::fmax(::fmax(::fabs(pivot + offset), deviation), 0x1p-126), 0x1p126);
-    const double factor = ::ldexp(1.0, -::ilogb(size));
-    const double gain = variance <= 0 ? 0 : 1 / (deviation * factor);
+  ROWFUSE_DEVICE GroupLine(PivotSums sums, double pivot, double inverse_count, float eps) {
+    const double offset = sums.sum * inverse_count;
+    const double variance = ::fma(-offset, offset, sums.squares * inverse_count);
+    const double total = ::fmax(variance, 0.0) + exact::to_double(eps);
+    // A power of two near 1 / max(|mean|, deviation), from the exponent of their squares.
+    const double square = ::fmax((pivot + offset) * (pivot + offset), total);
+    const int exponent = __double2hiint(::fmin(::fmax(square, 0x1p-250), 0x1p250)) / (1 << 20);
+    const double factor = __hiloint2double((1023 - (exponent - 1023) / 2) * (1 << 20), 0);
+    // Only a constant group reaches the limit, and its values less the centre are 0.
+    const double gain = ::rsqrt(::fmax(total * factor * factor, 0x1p-120));
     prescale = exact::to_float(factor);
     centre = exact::to_float((pivot + offset) * factor);
     slope = exact::to_float(gain);
@@ -70,88 +79,77 @@ struct PixelRun {
     }
   }
 
-  /// Calls `use(done, pixel)` for each `Batch` pixels, whose loads are in flight together.
-  /// `pixel(j)` gives pixel `done + j`, or zeros past the run.
-  template <int Batch, class Use>
-  ROWFUSE_DEVICE void for_each_batch(Use use) const {
-    ROWFUSE_NO_UNROLL
-    for (int done = 0; done < count; done += Batch) {
-      typename Tile::template Loaded<T> loaded[Batch];
-      ROWFUSE_UNROLL
-      for (int j = 0; j < Batch; ++j) {
-        loaded[j] =
-            tile.only_if(done + j < count).load(first + (done + j) * step, 0, /*inner_row=*/false);
-      }
-      use(done, [&](int j) {
-        return cast_pack<float>(bits_as<Pack<T, pack_size>>(loaded[j].aligned()));
-      });
+  /// `Size` pixels, whose loads are in flight together.
+  template <int Size>
+  struct Batch {
+    typename Tile::template Loaded<T> loaded[Size];
+
+    [[nodiscard]] ROWFUSE_DEVICE float8 operator[](int j) const {
+      return cast_pack<float>(bits_as<Pack<T, pack_size>>(loaded[j].aligned()));
     }
+  };
+
+  /// The pixels from `done` on, and zeros past the run.
+  template <int Size>
+  [[nodiscard]] ROWFUSE_DEVICE Batch<Size> load(int done) const {
+    Batch<Size> batch;
+    ROWFUSE_UNROLL
+    for (int j = 0; j < Size; ++j) {
+      batch.loaded[j] =
+          tile.only_if(done + j < count).load(first + (done + j) * step, 0, /*inner_row=*/false);
+    }
+    return batch;
   }
 };
 
-template <class T, class Tile>
-class RunSums {
- public:
-  static constexpr int batch = Tile::aligned && sizeof(T) <= 2 ? 8 : 4;
-
-  ROWFUSE_DEVICE explicit RunSums(const PixelRun<T, Tile>& run) : run_(run) {
-    run.template for_each_batch<batch>([&](int done, auto pixel) {
-      if (done == 0) choose_pivots(pixel);
-      ROWFUSE_UNROLL
-      for (int j = 0; j < batch; ++j) {
-        if (done + j < run.count) add(pixel(j));
-      }
-    });
+/// For each of a thread's channels, the median of three pixels, so that one outlier does not make
+/// the others cancel.
+template <class Batch>
+ROWFUSE_DEVICE float8 median_of_three(const Batch& pixels) {
+  const float8 a = pixels[0];
+  const float8 b = pixels[1];
+  const float8 c = pixels[2];
+  float8 median;
+  ROWFUSE_UNROLL
+  for (int i = 0; i < pack_size; ++i) {
+    median[i] = exact::maximum(exact::at_most(a[i], b[i]),
+                               exact::at_most(exact::maximum(a[i], b[i]), c[i]));
   }
+  return median;
+}
 
-  /// Of channel `i`, about the group's pivot.
-  [[nodiscard]] ROWFUSE_DEVICE PivotSums sums(int i, double group_pivot) const {
-    const double pivot = exact::to_double(pivots_[i]);
-    PivotSums sums{exact::to_double(sums_[i]), exact::to_double(squares_[i])};
-    const bool constant = squares_[i] == 0.0F && exact::magnitude(pivots_[i]) >= 0x1p-30F;
-    const bool in_range = squares_[i] >= 0x1p-80F && exact::is_finite(squares_[i]);
-    if (ROWFUSE_UNLIKELY(!constant && !in_range)) {
-      sums = {};  // The squares may have left the range of a float.
-      ROWFUSE_NO_UNROLL
-      for (int j = 0; j < run_.count; ++j) {
-        const double difference =
-            exact::to_double(cast_scalar<float>(run_.first[j * run_.step + i])) - pivot;
-        sums = {sums.sum + difference, ::fma(difference, difference, sums.squares)};
-      }
-    }
-    return sums.shifted(pivot - group_pivot, run_.count);
-  }
-
- private:
-  /// The median of three, so that one outlier does not make the others cancel.
-  template <class Pixel>
-  ROWFUSE_DEVICE void choose_pivots(Pixel pixel) {
-    pivots_ = pixel(0);
-    if (run_.count < 3) return;
-    const float8 second = pixel(1);
-    const float8 third = pixel(2);
-    ROWFUSE_UNROLL
-    for (int i = 0; i < pack_size; ++i) {
-      const float high = exact::maximum(pivots_[i], second[i]);
-      pivots_[i] =
-          exact::maximum(exact::at_most(pivots_[i], second[i]), exact::at_most(high, third[i]));
-    }
-  }
+/// Float sums about `pivots`, for each of a thread's channels.
+struct RunSums {
+  float8 pivots;
+  float8 sums{};
+  float8 squares{};
 
   ROWFUSE_DEVICE void add(const float8& values) {
     ROWFUSE_UNROLL
     for (int i = 0; i < pack_size; ++i) {
-      const float difference = exact::add(values[i], exact::negate(pivots_[i]));
-      sums_[i] = exact::add(sums_[i], difference);
-      squares_[i] = exact::fma(difference, difference, squares_[i]);
+      const float difference = exact::add(values[i], exact::negate(pivots[i]));
+      sums[i] = exact::add(sums[i], difference);
+      squares[i] = exact::fma(difference, difference, squares[i]);
     }
   }
-
-  PixelRun<T, Tile> run_;
-  float8 pivots_{};
-  float8 sums_{};
-  float8 squares_{};
 };
+
+/// A channel's sums. If the squares have left the range of a float, and eps does not
+/// hide that, it sums the `count` values from `first` again.
+template <class T>
+ROWFUSE_DEVICE PivotSums checked_sums(PivotSums narrow, float pivot, float eps, const T* first,
+                                      Index step, int count) {
+  const bool constant = narrow.squares == 0 && exact::magnitude(pivot) >= 0x1p-30F;
+  const bool underflows = narrow.squares < 0x1p-80 && eps < 0x1p-60F && !constant;
+  if (!ROWFUSE_UNLIKELY(underflows || narrow.squares > 0x1p200)) return narrow;
+  PivotSums sums{};
+  for (int j = 0; j < count; ++j) {
+    const double difference =
+        exact::to_double(cast_scalar<float>(first[j * step])) - exact::to_double(pivot);
+    sums = {sums.sum + difference, ::fma(difference, difference, sums.squares)};
+  }
+  return sums;
+}
 
 }  // namespace detail
 ROWFUSE_NAMESPACE_END

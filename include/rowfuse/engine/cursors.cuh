@@ -84,9 +84,9 @@ struct PackCursor {
 
   template <class Tile>
   [[nodiscard]] ROWFUSE_HOST_DEVICE auto fetch([[maybe_unused]] const Tile& tile, Index col) const {
-    // Weights are never written and mostly in L1, so a large tile saves the registers and reads
+    // Weights are never written and mostly in L1, so a tile that is short of registers reads
     // them when their stage runs.
-    if constexpr (Shared && Tile::packs > 2) {
+    if constexpr (Shared && (Tile::packs > 2 || !Tile::aligned)) {
       return PackCursor{step_by(first, col), inner_row};
     } else {
       FetchedPacks<T, typename Tile::template Loaded<T>, Tile::packs> fetched;
@@ -99,6 +99,11 @@ struct PackCursor {
 
   template <class Tile>
   [[nodiscard]] ROWFUSE_HOST_DEVICE Pack<T, pack_size> pack(const Tile& tile, int p) const {
+    if constexpr (!Tile::aligned) {
+      // Weights mostly are aligned, even where rows are not.
+      if (tile.left(p) >= pack_size && is_pack_aligned<pack_size>(first))
+        return rowfuse::load_pack<pack_size>(step_by(first, tile.offset(p)));
+    }
     return bits_as<Pack<T, pack_size>>(tile.load(first, p, inner_row).aligned());
   }
 };

@@ -1,6 +1,8 @@
 // Runs stages over a row that its team holds in registers: one read, whatever the stages are.
 #pragma once
 
+#include <cuda/std/type_traits>
+
 #include "../collective/block_teams.cuh"
 #include "../core/config.cuh"
 #include "../core/tuple.cuh"
@@ -37,11 +39,20 @@ ROWFUSE_DEVICE void run_in_registers(const TupleItems<IndexList<I...>, Stages...
   const auto adjust = [&](Line line) { adjust_values(values, line); };
   const auto keep = [&](const auto& /*row*/) { return keep_in_shared_memory(tile, values); };
   bool decoded = false;
-  (apply_stage<true>(
-       item<I>(stages),
-       reduce_stage(item<I>(stages), item<I>(fetched), pass, accumulate, adjust, keep),
-       item<I>(fetched), pass, tile, values, decoded),
-   ...);
+  const auto run = [&](const auto& stage, const auto& own) {
+    if constexpr (::cuda::std::decay_t<decltype(stage)>::keeps_row && Tile::aligned) {
+      if (stage.partner_distance() == tile.offset(1)) {
+        with_items(own.operands, [&](const auto&... operands) {
+          stage.map_partners(values[0], values[1], operands.pack(tile, 0)...);
+        });
+        decoded = false;
+        return;
+      }
+    }
+    apply_stage<true>(stage, reduce_stage(stage, own, pass, accumulate, adjust, keep), own, pass,
+                      tile, values, decoded);
+  };
+  (run(item<I>(stages), item<I>(fetched)), ...);
 }
 
 }  // namespace detail

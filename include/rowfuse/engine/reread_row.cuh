@@ -1,6 +1,7 @@
 // Runs stages over a row of any width, by reading it again for each reduction.
 #pragma once
 
+#include <cuda/std/type_traits>
 #include <cuda/std/utility>
 
 #include "../collective/block_teams.cuh"
@@ -25,20 +26,35 @@ struct Reduced {
 template <class Tile, class Stages, class Team>
 class RereadRow {
  public:
+  /// `inner_row` is as for `Tile::is_inner`. The last sweep prefetches `next_row`, unless that is
+  /// negative.
   ROWFUSE_HOST_DEVICE RereadRow(const Stages& stages, const RowPass<Team>& pass, Index row,
-                                Index part_cols)
+                                Index part_cols, bool inner_row = false, Index next_row = -1)
       : stages_(stages),
         opened_(open_operands(cursors_at(stages, {row, 0, pass.width.cols}))),
         pass_(pass),
         row_(row),
-        part_cols_(part_cols) {}
+        next_row_(next_row),
+        part_cols_(part_cols),
+        inner_row_(inner_row) {}
+
+  /// Starts to bring a block's first tile of a row into L2.
+  ROWFUSE_DEVICE static void prefetch(const Stages& stages, Team& team, Index row, RowWidth width,
+                                      Index part_cols) {
+    const Index first = team.first_part() * part_cols;
+    const Tile tile(at_most(width.cols - first, Tile::capacity(team.size())), team.block().thread(),
+                    warp_size);
+    prefetch_operands(cursors_at(stages, {row, first + tile.first_col(), width.cols}), tile,
+                      /*weights=*/false);
+  }
 
   /// `states` are those of the stages that have reduced so far.
   template <class... States>
   ROWFUSE_HOST_DEVICE void run(const States&... states) {
     constexpr int done = sizeof...(States);
     const auto known = tuple_of(states...);
-    const auto nothing = [](const auto& /*tile*/, const auto& /*values*/, Index /*col*/) {};
+    const auto nothing = [](const auto& /*tile*/, const auto& /*values*/, Index /*col*/,
+                            bool /*last*/) {};
     if constexpr (done == Stages::size && Team::on_host) {
       sweep_alone<true>(known, nothing);
     } else if constexpr (done == Stages::size) {
@@ -49,20 +65,28 @@ class RereadRow {
     } else {
       const auto accumulate = [&](Worker worker, const auto& statistic, const auto& map) {
         auto state = statistic.identity();
-        sweep<false, Tile>(
-            pass_, worker.thread, worker.part * part_cols_, part_cols_, known,
-            [&](const Tile& tile, const typename Tile::Values& values, Index /*col*/) {
-              state = statistic(state, tile.accumulate(values, statistic, map));
-            });
+        auto of_tile = state;
+        sweep<false, Tile>(pass_, worker.thread, worker.part * part_cols_, part_cols_, known,
+                           [&](const auto& piece, const auto& values, Index /*col*/, bool last) {
+                             // Going on from the identity would make ptxas wait for each load in
+                             // turn.
+                             of_tile = piece.packs == Tile::packs
+                                           ? piece.accumulate(values, statistic, map)
+                                           : piece.accumulate_onto(of_tile, values, statistic, map);
+                             if (!last) return;
+                             state = statistic(state, of_tile);
+                             of_tile = statistic.identity();
+                           });
         return state;
       };
       // Only the host rereads for a stage that keeps its row.
       float8 kept[any_keeps_row<Stages> ? max_kept_cols / pack_size : 1];
       const auto keep = [&](const auto& row) {
-        sweep_alone<false>(known, [&](const auto& tile, const auto& values, Index col) {
-          for (int p = 0; p < tile.packs && col < row.cols(); ++p)
-            kept[col / pack_size + p] = values[p];
-        });
+        sweep_alone<false>(known,
+                           [&](const auto& tile, const auto& values, Index col, bool /*last*/) {
+                             for (int p = 0; p < tile.packs && col < row.cols(); ++p)
+                               kept[col / pack_size + p] = values[p];
+                           });
         return kept->values;
       };
       Line adjustment;
@@ -74,15 +98,20 @@ class RereadRow {
   }
 
  private:
+  ROWFUSE_HOST_DEVICE static int at_most(Index count, int limit) {
+    return count < limit ? static_cast<int>(count) : limit;
+  }
+
   /// A block has one tile's loads in flight at a time, which is too few to keep memory busy.
-  template <class Run>
+  template <bool Write, class Run>
   ROWFUSE_HOST_DEVICE void look_ahead([[maybe_unused]] const Run& tile, [[maybe_unused]] Index col,
                                       [[maybe_unused]] int step) const {
     if constexpr (!Team::on_host) {
+      const Index cols = pass_.width.cols;
       const Index own_end = (pass_.team.first_part() + pass_.team.own_parts()) * part_cols_;
-      if (col < own_end && col + step <= pass_.width.cols) {
-        prefetch_operands(cursors_at(stages_, {row_, col, pass_.width.cols}), tile,
-                          /*weights=*/false);
+      const Position ahead{Write ? next_row_ : row_, Write ? col : col + step, cols};
+      if (Write ? next_row_ >= 0 : ahead.col < own_end && ahead.col + step <= cols) {
+        prefetch_operands(cursors_at(stages_, ahead), tile, /*weights=*/false);
       }
     }
   }
@@ -104,26 +133,43 @@ class RereadRow {
   }
 
   /// Runs the stages that have a state over a thread's tiles of `count` columns, then calls
-  /// `finish`.
+  /// `finish(piece, values, col, whether the piece ends its tile)`.
   template <bool Write, class Run, class Pass, int... I, class... States, class Finish>
   ROWFUSE_HOST_DEVICE void sweep(const Pass& pass, int thread, Index begin, Index count,
                                  const TupleItems<IndexList<I...>, States...>& states,
                                  Finish finish) const {
     const int step = Run::capacity(pass.team.size());
     const Index end = count < pass.width.cols - begin ? begin + count : pass.width.cols;
-    ROWFUSE_NO_UNROLL
-    for (Index first = begin; first < end; first += step) {
-      const Index left = end - first;
-      const Run tile(left < step ? static_cast<int>(left) : step, thread, pass.team.lanes());
-      const Index col = first + tile.first_col();
-      if (!Write) look_ahead(tile, col + step, step);
+    // Shifted packs take twice the registers, so the GPU takes them two at a time.
+    constexpr bool shifts = !Run::aligned && !Team::on_host;
+    using Piece = ::cuda::std::conditional_t<shifts, detail::Tile<2, false>, Run>;
+    constexpr int pieces = Run::packs / Piece::packs;
+    const auto run_piece = [&](const Piece& tile, Index col, bool last) {
       const auto fetched = fetch_operands(tuple_of(item<I>(opened_)...), tile, col);
-      typename Run::Values values{};
+      typename Piece::Values values{};
       bool decoded = false;
       (replay<Write>(item<I>(stages_), item<I>(states), item<I>(fetched), pass, tile, values,
                      decoded),
        ...);
-      finish(tile, values, col);
+      finish(tile, values, col, last);
+    };
+    ROWFUSE_NO_UNROLL
+    for (Index first = begin; first < end; first += step) {
+      ROWFUSE_NO_UNROLL
+      for (int piece = 0; piece < pieces; ++piece) {
+        const int skipped_warps = thread / warp_size * (pieces - 1) + piece;
+        const Piece tile(at_most(end - first, step), thread + skipped_warps * warp_size,
+                         pass.team.lanes());
+        const Index col = first + tile.first_col();
+        look_ahead<Write>(tile, col, step);
+        if constexpr (shifts) {
+          if (tile.is_inner(inner_row_, col)) {
+            run_piece(tile.as_inner(), col, piece + 1 == pieces);
+            continue;
+          }
+        }
+        run_piece(tile, col, piece + 1 == pieces);
+      }
     }
   }
 
@@ -131,7 +177,9 @@ class RereadRow {
   decltype(open_operands(cursors_at(::cuda::std::declval<const Stages&>(), {}))) opened_;
   RowPass<Team> pass_;
   Index row_;
+  Index next_row_;
   Index part_cols_;
+  bool inner_row_;
 };
 
 }  // namespace detail

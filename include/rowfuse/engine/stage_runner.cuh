@@ -1,6 +1,10 @@
 // Runs one stage, wherever the row lives.
 #pragma once
 
+#include <cuda/std/type_traits>
+
+#include "../collective/block_teams.cuh"
+#include "../collective/staged_store.cuh"
 #include "../core/config.cuh"
 #include "../core/stage.cuh"
 #include "../core/tuple.cuh"
@@ -121,8 +125,16 @@ template <class S, class State, class Fetched, class Team, class Tile>
 ROWFUSE_HOST_DEVICE void run_sink(const S& stage, [[maybe_unused]] const State& state,
                                   const Fetched& fetched, [[maybe_unused]] Team& team,
                                   const Tile& tile, const typename Tile::Values& values) {
+  using Element = ::cuda::std::remove_reference_t<decltype(*fetched.target)>;
+  // The staging buffers of all sizes up to a float's fit a block's shared memory together.
+  constexpr bool may_stage = !Tile::aligned && sizeof(Element) <= sizeof(float) &&
+                             sizeof(Element) == alignof(Element) &&
+                             ::cuda::std::is_same_v<Team, AnyTeam>;
+  [[maybe_unused]] Pack<Element, pack_size> packs[may_stage ? Tile::packs : 1];
   const auto write = [&](int p, const auto& with_state, const auto& with_operands) {
-    tile.store(fetched.target, p, map_pack(stage, with_state, with_operands, tile, p, values[p]));
+    auto& pack = packs[may_stage ? p : 0];
+    pack = map_pack(stage, with_state, with_operands, tile, p, values[p]);
+    if (!may_stage) tile.store(fetched.target, p, pack);
   };
   if constexpr (S::group_cols > 0) {
     const auto fit = [&](const Group& group, const auto& statistic) {
@@ -137,6 +149,13 @@ ROWFUSE_HOST_DEVICE void run_sink(const S& stage, [[maybe_unused]] const State& 
   } else {
     ROWFUSE_UNROLL
     for (int p = 0; p < Tile::packs; ++p) write(p, state, fetched);
+  }
+  if constexpr (may_stage) {
+    if (tile.lanes() < warp_size &&
+        store_adjacent_rows(fetched.target, packs, tile.left(0), tile.lanes()))
+      return;
+    ROWFUSE_UNROLL
+    for (int p = 0; p < Tile::packs; ++p) tile.store(fetched.target, p, packs[p]);
   }
 }
 

@@ -12,13 +12,17 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
-/// Tables are small and mostly in L1, so this reads them when their stage runs. Columns that the
-/// map does not cover read as zero.
+/// Columns that the map does not cover read as zero.
 template <class T, class Columns>
 struct MappedCursor {
+  using Run = RawPack<T, Columns::run>;
+
   const T* row;
   Columns columns;
   unsigned first_col;
+  /// Of the first pack. Tables are small, so the others are then mostly in L1, and wait until their
+  /// stage runs.
+  Run fetched;
 
   [[nodiscard]] ROWFUSE_DEVICE const T* address() const { return row; }
   template <class Tile>
@@ -27,21 +31,21 @@ struct MappedCursor {
   }
   [[nodiscard]] ROWFUSE_HOST_DEVICE MappedCursor open(bool /*present*/) const { return *this; }
   template <class Tile>
-  [[nodiscard]] ROWFUSE_HOST_DEVICE MappedCursor fetch(const Tile& /*tile*/, Index col) const {
-    return {row, columns, first_col + static_cast<unsigned>(col)};
+  [[nodiscard]] ROWFUSE_HOST_DEVICE MappedCursor fetch([[maybe_unused]] const Tile& tile,
+                                                       Index col) const {
+    const unsigned first = first_col + static_cast<unsigned>(col);
+    return {row, columns, first, load_run(first, Tile::aligned && tile.holds(0))};
   }
 
   template <class Tile>
   [[nodiscard]] ROWFUSE_HOST_DEVICE Pack<T, pack_size> pack(const Tile& tile, int p) const {
-    constexpr int run = Columns::run;
     const unsigned col = first_col + tile.offset(p);
     Pack<T, pack_size> values{};
     if constexpr (Tile::aligned) {
-      RawPack<T, run> raw{};
-      if (tile.holds(p) && columns.covers(col)) raw = load_raw<run>(row + columns.source(col));
+      const auto run =
+          bits_as<Pack<T, Columns::run>>(p == 0 ? fetched : load_run(col, tile.holds(p)));
       ROWFUSE_UNROLL
-      for (int i = 0; i < pack_size; ++i)
-        values[i] = bits_as<Pack<T, run>>(raw)[i * run / pack_size];
+      for (int i = 0; i < pack_size; ++i) values[i] = run[i * Columns::run / pack_size];
     } else {
       ROWFUSE_UNROLL
       for (int i = 0; i < pack_size; ++i) {
@@ -49,6 +53,13 @@ struct MappedCursor {
       }
     }
     return values;
+  }
+
+ private:
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Run load_run(unsigned col, bool held) const {
+    Run run{};
+    if (held && columns.covers(col)) run = load_raw<Columns::run>(row + columns.source(col));
+    return run;
   }
 };
 
@@ -58,7 +69,7 @@ ROWFUSE_HOST_DEVICE auto cursor_at(const Table<T, Columns>& view, Index row, Ind
   if constexpr (::cuda::std::is_same_v<Columns, SameColumns>) {
     return PackCursor<T, true>{step_by(first, col), false};
   } else {
-    return MappedCursor<T, Columns>{first, view.columns, static_cast<unsigned>(col)};
+    return MappedCursor<T, Columns>{first, view.columns, static_cast<unsigned>(col), {}};
   }
 }
 

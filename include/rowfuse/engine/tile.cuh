@@ -41,6 +41,9 @@ class Tile {
         left_(width - first_col_) {}
 
   [[nodiscard]] ROWFUSE_HOST_DEVICE int first_col() const { return first_col_; }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE int lanes() const {
+    return static_cast<unsigned>(pack_step_) / pack_size;
+  }
   /// The columns from the thread's first value to pack `p`.
   [[nodiscard]] ROWFUSE_HOST_DEVICE int offset(int p) const { return p * pack_step_; }
   /// The columns from the start of pack `p` to the row's end.
@@ -54,6 +57,25 @@ class Tile {
   [[nodiscard]] ROWFUSE_HOST_DEVICE Tile only_if(bool present) const {
     Tile tile = *this;
     if (!present) tile.left_ = -capacity(warp_size);
+    tile.inner_ = inner_ && present;
+    return tile;
+  }
+
+  /// Whether this is a whole warp, whose packs are whole and have room around them in every buffer.
+  /// `inner_row` promises that room, and `col` is the column of the thread's first value.
+  [[nodiscard]] ROWFUSE_DEVICE bool is_inner(bool inner_row, Index col) const {
+    const int least = inner_row ? pack_size : 2 * pack_size;
+    return lanes() == warp_size &&
+           __all_sync(whole_warp, left(Packs - 1) >= least && (inner_row || col > 0)) != 0;
+  }
+
+  /// The same tile if it `is_inner`, in constants, so that the compiler drops all that deals with
+  /// edges: a third of the instructions.
+  [[nodiscard]] ROWFUSE_DEVICE Tile as_inner() const {
+    Tile tile = *this;
+    tile.pack_step_ = warp_size * pack_size;
+    tile.left_ = 2 * capacity(warp_size);
+    tile.inner_ = true;
     return tile;
   }
 
@@ -72,7 +94,8 @@ class Tile {
       return raw;
     } else {
       const bool within_row = first_col_ + offset(p) > 0 && left(p) >= 2 * pack_size;
-      return load_shifted<pack_size>(data, left(p), inner_row || within_row);
+      return load_shifted<pack_size>(data, Loaded<T>::shift_of(first), left(p),
+                                     inner_ || inner_row || within_row);
     }
   }
 
@@ -82,9 +105,13 @@ class Tile {
     T* const data = step_by(first, offset(p));
 #ifdef __CUDA_ARCH__
     if constexpr (!Aligned) {
-      store_shifted(data, pack, left(p), pack_step_ / pack_size);
+      if (inner_) {
+        store_shifted_warp(data, Loaded<T>::shift_of(first), pack);
+      } else {
+        store_shifted(data, Loaded<T>::shift_of(first), pack, left(p), lanes());
+      }
     } else if constexpr (sizeof pack == 2 * sizeof(uint4)) {
-      store_coalesced(data, pack, left(p), pack_step_ / pack_size);
+      store_coalesced(data, pack, left(p), lanes());
     } else if (holds(p)) {
       rowfuse::store_pack(data, pack);
     }
@@ -107,6 +134,18 @@ class Tile {
     return total;
   }
 
+  /// The same, going on from the `total` of earlier packs.
+  template <class State, class Statistic, class Map>
+  ROWFUSE_HOST_DEVICE State accumulate_onto(State total, const Values& values,
+                                            const Statistic& statistic, const Map& map) const {
+    ROWFUSE_UNROLL
+    for (int p = 0; p < Packs; ++p) {
+      const auto state = accumulate_pack(values, p, statistic, map);
+      if (holds(p)) total = statistic(total, state);
+    }
+    return total;
+  }
+
   /// The same over one pack. It means nothing unless `holds(p)`.
   template <class Statistic, class Map = Unchanged>
   ROWFUSE_HOST_DEVICE auto accumulate_pack(const Values& values, int p, const Statistic& statistic,
@@ -123,6 +162,7 @@ class Tile {
   int first_col_;
   int pack_step_;
   int left_;
+  bool inner_ = false;
 };
 
 }  // namespace detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
 #include <c10/cuda/CUDAStream.h>
 #include <c10/util/accumulate.h>
@@ -87,8 +88,19 @@ class Call {
                       column_axes, " axes of an input of shape ", sizes_);
   }
 
-  operator LaunchOptions() const {
-    return c10::cuda::getCurrentCUDAStream(device_.index()).stream();
+  /// With the workspace that the input's rows need.
+  operator LaunchOptions() const { return options(workspace_bytes(plan_for(cols()))); }
+
+  /// With a workspace from PyTorch's allocator, which lasts until a larger one is asked for.
+  [[nodiscard]] LaunchOptions options(Index bytes) const {
+    if (bytes > workspace_bytes_) {
+      workspace_ = c10::cuda::CUDACachingAllocator::get()->allocate(bytes);
+      workspace_bytes_ = bytes;
+    }
+    LaunchOptions result = c10::cuda::getCurrentCUDAStream(device_.index()).stream();
+    result.workspace = workspace_.get();
+    result.workspace_bytes = workspace_bytes_;
+    return result;
   }
 
   /// The input's shape without its normalized axes.
@@ -200,6 +212,8 @@ class Call {
   c10::cuda::CUDAGuard guard_;
   at::IntArrayRef sizes_;
   int column_axes_;
+  mutable c10::DataPtr workspace_;
+  mutable Index workspace_bytes_ = 0;
 };
 
 }  // namespace pytorch

@@ -2,7 +2,8 @@
 //
 // `x` is `channels_first(...)` or `channels_last(...)`. `weight` is as in norms.cuh, with an
 // element for each channel. `activation` is a functor such as `Silu{}`, or `none`. `out` is images
-// of the same layout, or a store or a static quantizer over their `matrix()`.
+// of the same layout, or a store or a quantizer over their `matrix()`. With channels first, that
+// has one scale.
 #pragma once
 
 #include <cuda/std/type_traits>
@@ -11,8 +12,8 @@
 #include "../core/images.cuh"
 #include "../core/status.cuh"
 #include "../core/tables.cuh"
-#include "../device/channel_kernels.cuh"
 #include "../device/launch.cuh"
+#include "../device/launch_channels.cuh"
 #include "../stages/activations.cuh"
 #include "arguments.cuh"
 #include "norms.cuh"
@@ -50,7 +51,16 @@ template <class Code, class Round, class Scale,
 Matrix<Code>* matrix_in(QuantizeStatic<Code, Round, Scale>* sink) {
   return &sink->codes;
 }
+template <class Code, class Round, class Rule>
+Matrix<Code>* matrix_in(QuantizeShared<Code, Round, Rule, PerTensor<float>>* sink) {
+  return &sink->codes;
+}
 inline None* matrix_in(void* /*other*/) { return nullptr; }
+
+template <class Sink>
+inline constexpr bool is_uniform =
+    !::cuda::std::is_same_v<decltype(matrix_in(static_cast<Sink*>(nullptr))), None*> &&
+    !Sink::indexed;
 
 /// A view for each channel as a table with a row for each group.
 inline None by_group(None absent, Index /*groups*/, Index /*pixels*/) { return absent; }
@@ -122,12 +132,14 @@ Matrix<T> group_rows(const Matrix<T>& channels, Index group_channels) {
                          channels.cols() * group_channels);
 }
 
-template <class T, bool Layout, class Weight, class Bias, class Activation, class Sink>
-static Status launch_group_norm(const Images<T, Layout>& x, Index groups,
+inline constexpr const char* group_norm_names[] = {"x", "", "weight", "bias", "activation", "out"};
+
+/// Channels first: each group is a row.
+template <class T, class Weight, class Bias, class Activation, class Sink>
+static Status launch_group_norm(const Images<T, false>& x, Index groups,
                                 const Affine<Weight, Bias>& affine, float eps,
                                 const Activation& activation, Sink sink,
                                 const LaunchOptions& options) {
-  static constexpr const char* names[] = {"x", "", "weight", "bias", "activation", "out"};
   const auto whole = x.matrix();
   auto& output = *matrix_in(&sink);
   const bool dense = output.inner().stride == output.cols() && output.outer().count == 1;
@@ -135,30 +147,47 @@ static Status launch_group_norm(const Images<T, Layout>& x, Index groups,
     return refuse_output();
   if (x.channels == 0 || x.pixels == 0) return {};
 
-  if constexpr (Layout) {
-    // The pipeline of the same buffers says whether they are valid.
-    const auto all =
-        finish_norm(names, affine, activation, sink, rowfuse::load(whole), layer_normalize(eps));
-    if (Status status = validate_with_workspace(all, options.workspace, options.workspace_bytes);
-        !status.ok() || x.samples == 0)
-      return status;
-    const ChannelWork<typename Images<T, Layout>::value_type> work{
-        x.data, ChannelGrid(x.samples, x.channels, x.pixels, groups), eps, nullptr, nullptr};
-    const ChannelStages job{work, for_reading(affine.weight), for_reading(affine.bias),
-                            tuple_of(activation, sink)};
-    return has_aligned_packs(all.stages, x.channels)
-               ? launch_channels_last<Tile<1, true>>(job, options)
-               : launch_channels_last<Tile<1, false>>(job, options);
-  } else {
-    const Index group_channels = x.channels / groups;
-    output = group_rows(output, group_channels);
-    const auto tables = rowfuse::affine(by_group(affine.weight, groups, x.pixels),
-                                        by_group(affine.bias, groups, x.pixels));
-    return rowfuse::launch(
-        finish_norm(names, tables, activation, sink,
-                    rowfuse::load(group_rows(whole, group_channels)), layer_normalize(eps)),
-        options);
-  }
+  const Index group_channels = x.channels / groups;
+  output = group_rows(output, group_channels);
+  const auto tables = rowfuse::affine(by_group(affine.weight, groups, x.pixels),
+                                      by_group(affine.bias, groups, x.pixels));
+  return rowfuse::launch(
+      finish_norm(group_norm_names, tables, activation, sink,
+                  rowfuse::load(group_rows(whole, group_channels)), layer_normalize(eps)),
+      options);
+}
+
+template <class T, class Weight, class Bias, class Activation, class Sink>
+static Status launch_group_norm(const Images<T, true>& x, Index groups,
+                                const Affine<Weight, Bias>& affine, float eps,
+                                const Activation& activation, const Sink& sink,
+                                const LaunchOptions& options) {
+  const auto source = rowfuse::load(x.matrix());
+  // The pipeline of the same buffers says whether they are valid.
+  if (Status status = validate_with_workspace(
+          finish_norm(group_norm_names, affine, activation, sink, source, layer_normalize(eps)),
+          options.workspace, options.workspace_bytes);
+      !status.ok() || x.samples == 0 || x.channels == 0 || x.pixels == 0)
+    return status;
+
+  using Work = ChannelWork<typename Images<T, true>::value_type>;
+  const ChannelAffine job{
+      Work{x.data, ChannelGrid(x.samples, x.channels, x.pixels, groups), eps, nullptr, nullptr},
+      for_reading(affine.weight), for_reading(affine.bias)};
+  return with_channel_lines(job, options, [&](const Work& work) {
+    if constexpr (is_uniform<Sink> && !Sink::measures) {
+      return launch_channel_stages(work, tuple_of(activation, sink), options);
+    } else {
+      const auto term = [&](int which) { return rowfuse::repeat_rows(work.term(which), x.pixels); };
+      LaunchOptions rest = options;
+      rest.workspace = nullptr;  // It holds the lines.
+      return rowfuse::launch(
+          rowfuse::pipeline(source,
+                            rowfuse::transform(ApplyLine{}, term(0), term(1), term(2), term(3)),
+                            activation, sink),
+          rest);
+    }
+  });
 }
 
 template <class T>
@@ -168,11 +197,11 @@ inline constexpr bool is_per_channel<PerColumn<T>> = is_operand<PerColumn<T>>;
 
 }  // namespace detail
 
-/// The bytes of `LaunchOptions::workspace` that `group_norm` needs: none for channels first.
+/// The bytes of `LaunchOptions::workspace` that `group_norm` needs.
 template <class T, bool Layout>
 Index group_norm_workspace_bytes(const Images<T, Layout>& x, Index groups) {
-  if (!Layout || !detail::check_images(x, groups).ok() || x.channels == 0 || x.pixels == 0)
-    return 0;
+  if (!detail::check_images(x, groups).ok() || x.channels == 0 || x.pixels == 0) return 0;
+  if (!Layout) return workspace_bytes(plan_for(x.channels / groups * x.pixels));
   return detail::channel_workspace_bytes(
       detail::ChannelGrid(x.samples, x.channels, x.pixels, groups));
 }
@@ -189,16 +218,16 @@ static Status group_norm(const Images<T, Layout>& x, Index groups, const Weight&
   using Sink = decltype(sink);
   constexpr bool per_channel =
       is_per_channel<decltype(both.weight)> && is_per_channel<decltype(both.bias)>;
-  constexpr bool uniform =
-      !::cuda::std::is_same_v<decltype(matrix_in(&sink)), None*> && !Sink::indexed;
+  constexpr bool can_write = Sink::is_sink && (Layout || is_uniform<Sink>);
   static_assert(per_channel,
                 "rowfuse: GroupNorm's weight and bias must be rf::per_column views or rf::none");
-  static_assert(uniform || any_invalid<Sink>,
-                "rowfuse: GroupNorm writes images, or a store or a quantizer with one given scale");
+  static_assert(can_write || any_invalid<Sink>,
+                "rowfuse: GroupNorm with channels first writes images, a store, or a quantizer "
+                "with one scale");
   static_assert(!is_packed<T>, "rowfuse: GroupNorm reads no type of under 8 bits");
   if (Status status = check_images(x, groups); !status.ok()) return status;
   if (!same_sizes(x, out)) return refuse_output();
-  if constexpr (per_channel && uniform && !is_packed<T> && !any_invalid<decltype(stage)>) {
+  if constexpr (per_channel && can_write && !is_packed<T> && !any_invalid<decltype(stage)>) {
     if (Status status = check_channels(both.weight, "weight", x.channels); !status.ok())
       return status;
     if (Status status = check_channels(both.bias, "bias", x.channels); !status.ok()) return status;

@@ -52,14 +52,34 @@ struct Rotary : Stage {
     for (int i = 0; i < pack_size; ++i) {
       const unsigned col = column.first + (Column::aligned ? 0 : i);
       const bool leads = Interleaved ? i % 2 == 0 : col < static_cast<unsigned>(cos.columns.pairs);
-      const float turned = exact::fma(
-          values[i], c[i], exact::mul(leads ? exact::negate(partners[i]) : partners[i], s[i]));
+      const float turned =
+          turn(values[i], leads ? exact::negate(partners[i]) : partners[i], c[i], s[i]);
       result[i] = cos.columns.covers(col) ? turned : values[i];
     }
     return result;
   }
 
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Index partner_distance() const { return cos.columns.pairs; }
+
+  template <class Column>
+  ROWFUSE_HOST_DEVICE void map_partners(float8& first, float8& second,
+                                        const Pack<T, pack_size>& cosines,
+                                        const Pack<T, pack_size>& sines, Column /*column*/) const {
+    const float8 c = cast_pack<float>(cosines);
+    const float8 s = cast_pack<float>(sines);
+    ROWFUSE_UNROLL
+    for (int i = 0; i < pack_size; ++i) {
+      const float turned = turn(first[i], exact::negate(second[i]), c[i], s[i]);
+      second[i] = turn(second[i], first[i], c[i], s[i]);
+      first[i] = turned;
+    }
+  }
+
  private:
+  ROWFUSE_HOST_DEVICE static float turn(float value, float partner, float cosine, float sine) {
+    return exact::fma(value, cosine, exact::mul(partner, sine));
+  }
+
   template <class Column>
   ROWFUSE_HOST_DEVICE static float8 partners_of(NoState /*row*/, const float8& values,
                                                 Column /*column*/) {

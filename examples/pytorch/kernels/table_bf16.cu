@@ -1,0 +1,3 @@
+#include "../model_norm_kernels.cuh"
+
+template struct extension::TableNorms<__nv_bfloat16>;

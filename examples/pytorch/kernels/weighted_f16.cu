@@ -1,0 +1,3 @@
+#include "../model_norm_kernels.cuh"
+
+template struct extension::WeightedNorms<__half>;

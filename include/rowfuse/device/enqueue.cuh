@@ -1,0 +1,89 @@
+// Hands one kernel to the runtime.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+
+#include "../collective/cluster_team.cuh"
+#include "../core/config.cuh"
+#include "../core/status.cuh"
+#include "grid.cuh"
+#include "kernel_facts.cuh"
+#include "options.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+/// Which blocks are sure to run at the same time.
+enum class Together : unsigned char { none, along_x, all };
+
+struct LaunchShape {
+  dim3 blocks;
+  dim3 threads;
+  Together together;
+};
+
+/// Each team of `grid` over `cluster_size` blocks.
+inline LaunchShape shape_of(const Grid& grid, int cluster_size = 1) {
+  constexpr Index max_height = 65535;
+  const Index warps = divide_up(grid.team_size / warp_size, grid.parts > 1 ? 1 : cluster_size);
+  const dim3 threads = cluster_size > 1 ? dim3(static_cast<unsigned>(warps * warp_size))
+                                        : dim3(grid.team_size, grid.teams_per_block);
+  const Index idle = grid.padding_jobs == 0
+                         ? 0
+                         : std::min(divide_up(grid.padding_jobs, Index{threads.x} * threads.y),
+                                    max_padding_blocks) /
+                               cluster_size;
+  const Index count = std::max(grid.blocks() + idle, min_launch_size);
+  if (cluster_size == 1) return {dim3(static_cast<unsigned>(count)), threads, Together::none};
+  const Index depth = divide_up(count, max_height);
+  return {dim3(cluster_size, static_cast<unsigned>(divide_up(count, depth)),
+               static_cast<unsigned>(depth)),
+          threads, Together::along_x};
+}
+
+static inline cudaError_t enqueue(const void* function, void** arguments, const LaunchShape& shape,
+                                  bool dependent, cudaStream_t stream) {
+  cudaLaunchAttribute attributes[2] = {};
+  cudaLaunchConfig_t config{shape.blocks, shape.threads, 0, stream, attributes, 0};
+  if (dependent) {
+    cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attribute.val.programmaticStreamSerializationAllowed = 1;
+  }
+  if (shape.together == Together::all) {
+    cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = cudaLaunchAttributeCooperative;
+    attribute.val.cooperative = 1;
+  } else if (shape.together == Together::along_x) {
+    cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = cudaLaunchAttributeClusterDimension;
+    attribute.val.clusterDim = {shape.blocks.x, 1, 1};
+    if (shape.blocks.x > portable_cluster_size) {
+      // Set each time, because cudaDeviceReset forgets it.
+      if (const cudaError_t error = allow_large_clusters(function); error != cudaSuccess)
+        return error;
+    }
+  }
+  return cudaLaunchKernelExC(&config, function, arguments);
+}
+
+/// Launches a kernel of one parameter, without clusters.
+static inline cudaError_t launch_plain(Kernel& kernel, const void* parameter, const Grid& grid,
+                                       const LaunchOptions& options) {
+  KernelFacts facts{};
+  if (const cudaError_t error = get_facts(kernel, facts); error != cudaSuccess) return error;
+  void* arguments[] = {const_cast<void*>(parameter)};
+  return enqueue(kernel.function, arguments, shape_of(grid),
+                 options.dependent_launch && facts.has_sm90_features(), options.stream);
+}
+
+/// The Status carries the error, so the caller's next cudaGetLastError() should not.
+static inline Status launch_status(cudaError_t error) {
+  if (error != cudaSuccess) static_cast<void>(cudaGetLastError());
+  return Status::from_cuda(error);
+}
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END

@@ -1,0 +1,63 @@
+// Runs channels-last GroupNorm on the GPU.
+#pragma once
+
+#include <algorithm>
+
+#include "../core/config.cuh"
+#include "../core/status.cuh"
+#include "../engine/layout.cuh"
+#include "channel_grid.cuh"
+#include "channel_kernels.cuh"
+#include "enqueue.cuh"
+#include "workspace.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+inline Index channel_workspace_bytes(const ChannelGrid& grid) {
+  return grid.partials() * Index{sizeof(PivotSums)} +
+         grid.samples * grid.padded_channels() * Index{sizeof(GroupLine)};
+}
+
+template <class T>
+bool reads_whole_packs(const ChannelWork<T>& work) {
+  return work.grid.channels % pack_size == 0 && is_pack_aligned<pack_size>(work.x);
+}
+
+/// Queues the two kernels that make each channel's line, then calls `use(work)`.
+template <class T, class Weight, class Bias, class Use>
+static Status with_channel_lines(ChannelAffine<T, Weight, Bias> job, const LaunchOptions& options,
+                                 Use use) {
+  static Kernel sums[] = {{reinterpret_cast<const void*>(partial_sums_kernel<T, Tile<1, false>>)},
+                          {reinterpret_cast<const void*>(partial_sums_kernel<T, Tile<1, true>>)}};
+  static Kernel lines{reinterpret_cast<const void*>(channel_lines_kernel<T, Weight, Bias>)};
+  const ChannelGrid& grid = job.work.grid;
+  const Index wanted = std::max<Index>(divide_up(grid.chunks, 2), grid.group_channels);
+  const int team = static_cast<int>(std::min<Index>(round_up(wanted, warp_size), max_team_size));
+  return with_workspace(channel_workspace_bytes(grid), options, [&](void* memory) {
+    job.work.partials = static_cast<PivotSums*>(memory);
+    job.work.lines = reinterpret_cast<float*>(job.work.partials + grid.partials());
+    cudaError_t error = launch_plain(sums[reads_whole_packs(job.work) ? 1 : 0], &job.work,
+                                     grid.launch_grid(), options);
+    if (error == cudaSuccess)
+      error = launch_plain(lines, &job, {team, 1, 1, 1, grid.samples * grid.groups, 1}, options);
+    return error == cudaSuccess ? use(job.work) : launch_status(error);
+  });
+}
+
+/// The lines, then `stages`, which map each element on its own.
+template <class T, class Stages>
+static Status launch_channel_stages(const ChannelWork<T>& work, const Stages& stages,
+                                    const LaunchOptions& options) {
+  static Kernel kernels[] = {
+      {reinterpret_cast<const void*>(channel_stages_kernel<Tile<1, false>, T, Stages>)},
+      {reinterpret_cast<const void*>(channel_stages_kernel<Tile<1, true>, T, Stages>)}};
+  ChannelStages<T, Stages> job{work, stages};
+  job.work.grid = work.grid.for_writing();
+  const bool aligned = reads_whole_packs(work) && has_aligned_packs(stages, work.grid.channels);
+  return launch_status(
+      launch_plain(kernels[aligned ? 1 : 0], &job, job.work.grid.launch_grid(), options));
+}
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END
