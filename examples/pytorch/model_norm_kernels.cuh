@@ -13,7 +13,7 @@ namespace extension {
 
 /// What every row norm is given.
 template <class T>
-struct Rows {
+struct NormRows {
   rf::Matrix<const T> x;
   float eps;
   rf::LaunchOptions options;
@@ -21,10 +21,10 @@ struct Rows {
 
 template <class T>
 struct WeightedNorms {
-  static rf::Status l2(const Rows<T>& rows, const std::optional<rf::PerColumn<const T>>& gamma,
+  static rf::Status l2(const NormRows<T>& rows, const std::optional<rf::PerColumn<const T>>& gamma,
                        rf::L2Eps use, rf::Matrix<T> y);
-  static rf::Status gemma(const Rows<T>& rows, rf::PerColumn<const T> weight, rf::Matrix<T> y);
-  static rf::Status gated(const Rows<T>& rows, rf::Matrix<const T> z, bool gate_first,
+  static rf::Status gemma(const NormRows<T>& rows, rf::PerColumn<const T> weight, rf::Matrix<T> y);
+  static rf::Status gated(const NormRows<T>& rows, rf::Matrix<const T> z, bool gate_first,
                           const rf::Table<T>& weight, rf::Matrix<T> y);
 };
 
@@ -50,18 +50,18 @@ struct Fp8Groups {
 
 template <class T>
 struct TableNorms {
-  static rf::Status rotary(const Rows<T>& rows, rf::PerColumn<const T> weight,
+  static rf::Status rotary(const NormRows<T>& rows, rf::PerColumn<const T> weight,
                            const Angles<T>& angles,
                            const std::variant<rf::Matrix<T>, Fp8Rows>& out);
-  static rf::Status ada(const Rows<T>& rows, const Modulation<T>& by,
+  static rf::Status ada(const NormRows<T>& rows, const Modulation<T>& by,
                         const std::variant<rf::Matrix<T>, Fp8Groups>& out);
-  static rf::Status gated_add_ada(const Rows<T>& rows, const rf::Table<T>& gate,
+  static rf::Status gated_add_ada(const NormRows<T>& rows, const rf::Table<T>& gate,
                                   const Residual<T>& residual, const Modulation<T>& by,
                                   rf::Matrix<T> y);
 };
 
 template <class T>
-rf::Status WeightedNorms<T>::l2(const Rows<T>& rows,
+rf::Status WeightedNorms<T>::l2(const NormRows<T>& rows,
                                 const std::optional<rf::PerColumn<const T>>& gamma, rf::L2Eps use,
                                 rf::Matrix<T> y) {
   return gamma ? rf::l2_norm(rows.x, *gamma, rows.eps, y, use, rows.options)
@@ -69,13 +69,13 @@ rf::Status WeightedNorms<T>::l2(const Rows<T>& rows,
 }
 
 template <class T>
-rf::Status WeightedNorms<T>::gemma(const Rows<T>& rows, rf::PerColumn<const T> weight,
+rf::Status WeightedNorms<T>::gemma(const NormRows<T>& rows, rf::PerColumn<const T> weight,
                                    rf::Matrix<T> y) {
   return rf::rms_norm(rows.x, rf::one_plus(weight), rows.eps, y, rows.options);
 }
 
 template <class T>
-rf::Status WeightedNorms<T>::gated(const Rows<T>& rows, rf::Matrix<const T> z, bool gate_first,
+rf::Status WeightedNorms<T>::gated(const NormRows<T>& rows, rf::Matrix<const T> z, bool gate_first,
                                    const rf::Table<T>& weight, rf::Matrix<T> y) {
   const auto with = [&](const auto& gate) {
     return rf::gated_rms_norm(rows.x, gate, weight, rows.eps, y, rows.options);
@@ -93,7 +93,7 @@ inline auto sink_of(const Fp8Groups& out) {
 }
 
 template <class T>
-rf::Status TableNorms<T>::rotary(const Rows<T>& rows, rf::PerColumn<const T> weight,
+rf::Status TableNorms<T>::rotary(const NormRows<T>& rows, rf::PerColumn<const T> weight,
                                  const Angles<T>& angles,
                                  const std::variant<rf::Matrix<T>, Fp8Rows>& out) {
   const auto with = [&](const auto& turn) {
@@ -108,7 +108,7 @@ rf::Status TableNorms<T>::rotary(const Rows<T>& rows, rf::PerColumn<const T> wei
 }
 
 template <class T>
-rf::Status TableNorms<T>::ada(const Rows<T>& rows, const Modulation<T>& by,
+rf::Status TableNorms<T>::ada(const NormRows<T>& rows, const Modulation<T>& by,
                               const std::variant<rf::Matrix<T>, Fp8Groups>& out) {
   return std::visit(
       [&](const auto& to) {
@@ -118,7 +118,7 @@ rf::Status TableNorms<T>::ada(const Rows<T>& rows, const Modulation<T>& by,
 }
 
 template <class T>
-rf::Status TableNorms<T>::gated_add_ada(const Rows<T>& rows, const rf::Table<T>& gate,
+rf::Status TableNorms<T>::gated_add_ada(const NormRows<T>& rows, const rf::Table<T>& gate,
                                         const Residual<T>& residual, const Modulation<T>& by,
                                         rf::Matrix<T> y) {
   return rf::gated_add_layer_norm(rows.x, gate, residual.input, residual.sum, by.affine(), rows.eps,

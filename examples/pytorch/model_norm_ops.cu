@@ -1,7 +1,6 @@
 // torch.ops.rowfuse: L2 norm, Gemma's norm, gated RMSNorm, QK-norm and adaLN.
 #include <torch/library.h>
 
-#include <algorithm>
 #include <optional>
 #include <string>
 #include <tuple>
@@ -22,7 +21,7 @@ Tensor like(const Tensor& x, std::optional<at::ScalarType> dtype = std::nullopt)
 }
 
 template <class T>
-Rows<T> rows_of(const Call& call, const Tensor& x, double eps) {
+NormRows<T> rows_of(const Call& call, const Tensor& x, double eps) {
   return {call.matrix<const T>(x, "x"), static_cast<float>(eps), call};
 }
 
@@ -53,8 +52,7 @@ class TableTensor {
 
   template <class T>
   [[nodiscard]] rf::Table<T> view() const {
-    return rf::repeat_rows(Call(tensor_).matrix<const T>(tensor_, name_),
-                           std::max<rf::Index>(times_, 1));
+    return rf::repeat_rows(Call(tensor_).matrix<const T>(tensor_, name_), times_);
   }
 
  private:

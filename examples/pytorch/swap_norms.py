@@ -41,15 +41,17 @@ def _replacement_for(module: nn.Module) -> FusedNorm | None:
     if not isinstance(weight, Tensor) or weight.dim() != 1 or not isinstance(eps, float):
         return None
     x = torch.randn(2, 3, len(weight), device=weight.device, dtype=weight.dtype) + 1
+    probe = copy.deepcopy(module)
+    for parameter in probe.parameters():
+        parameter.uniform_(0.5, 1.5)  # A large w would pass for 1 + w.
     try:
-        expected = module(x)
+        expected = probe(x)
     except (TypeError, RuntimeError, ValueError):  # It needs a gate, or has other axes.
         return None
     ops = torch.ops.rowfuse
     for op in (ops.rms_norm.default, ops.layer_norm.default, _gemma_norm):
-        candidate = FusedNorm(op, module, eps)
-        if _relative_error(candidate(x), expected) < 4 * torch.finfo(x.dtype).eps:
-            return candidate
+        if _relative_error(FusedNorm(op, probe, eps)(x), expected) < 4 * torch.finfo(x.dtype).eps:
+            return FusedNorm(op, module, eps)
     return None
 
 

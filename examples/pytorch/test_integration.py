@@ -83,3 +83,14 @@ def test_swapping_a_models_norms(architecture, swapped):
     report = compare(model, torch.randint(1000, (2, 64), device="cuda"))
     assert (report.swapped, report.kept) == (swapped, 0)
     assert report.error_after <= 1.1 * report.error_before
+
+
+def test_gemmas_norm_is_known_whatever_its_weights():
+    gemma = pytest.importorskip("transformers.models.gemma.modeling_gemma")
+    from swap_norms import swap_norms
+
+    model = torch.nn.Sequential(gemma.GemmaRMSNorm(64)).cuda().bfloat16().requires_grad_(False)
+    model[0].weight[1:] = 100
+    x = torch.ones(1, 64, device="cuda").bfloat16()
+    assert swap_norms(model) == (1, 0)
+    assert model(x)[0, :2].tolist() == [1, 101]

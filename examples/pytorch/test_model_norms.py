@@ -125,6 +125,11 @@ def test_huge_rows_under_a_graph():
         assert_rounds_to(y, reference("layer_norm", x))
 
 
+def test_empty_batches():
+    assert ops.ada_layer_norm(randn(3, 0, 8), randn(3, 8), randn(8)).shape == (3, 0, 8)
+    assert ops.group_norm(randn(0, 4, 5), 2).shape == (0, 4, 5)
+
+
 def test_bad_arguments_are_named():
     x, weight = randn(2, 6, 8), randn(8)
     for call, message in [

@@ -188,6 +188,11 @@ TEST(GroupNormArguments, AreRefusedByName) {
   EXPECT_EQ(verdict(4, 2, 4, 0, 3), "out: must be dense, with the input's shape");
   EXPECT_EQ(verdict(4, 2, 4, 1, 4).substr(0, 15), "out: overlaps x");
   EXPECT_EQ(verdict(0, 2, 0, 0, 4), "ok");
+  const auto half_bytes = rf::matrix(reinterpret_cast<rf::int4b*>(weights.data()), 4, 5, 5);
+  EXPECT_STREQ(rf::instance_norm(rf::channels_first(memory.data(), 2, 2, 5), rf::none, 0, rf::none,
+                                 half_bytes)
+                   .message(),
+               "out: must be dense, with the input's shape");
   options.workspace = memory.data() + 500;
   options.workspace_bytes = 16;
   EXPECT_EQ(verdict(4, 2, 4, 0, 4).substr(0, 16), "workspace: needs");

@@ -87,7 +87,7 @@ TEST_P(Norms, EveryWidth) {
 }
 
 TEST_P(Norms, EveryPlan) {
-  for (const Index cols : {8, 13, 504, 2051, 6400}) {
+  for (const Index cols : {1, 8, 13, 504, 2051, 6400}) {
     const Norm norm = norm_for(cols, 1e-5);
     const Values x = random_values(5 * cols, 1, 0.5);
     for (const rf::Plan& plan : plans_for(cols)) {

@@ -31,7 +31,7 @@ ROWFUSE_DEVICE char* staging_of_warp(unsigned warp) {
 
 /// For teams of `lanes` lanes, fewer than a warp. `first` is where a thread's first pack goes, and
 /// `left` counts the values from there to the row's end. It does nothing, and returns false, unless
-/// the whole warp is here and its rows follow each other without a gap.
+/// the whole warp is here and its rows follow each other without a gap, for at least 16 bytes.
 template <class T, int N, int Packs>
 ROWFUSE_DEVICE bool store_adjacent_rows(T* first, const Pack<T, N> (&packs)[Packs], int left,
                                         int lanes) {
@@ -45,10 +45,14 @@ ROWFUSE_DEVICE bool store_adjacent_rows(T* first, const Pack<T, N> (&packs)[Pack
   const int lane_bits = __popc(lanes - 1);
   const unsigned offset = (lane >> lane_bits) * row_bytes + threadIdx.x * pack_bytes;
   const Address start = __shfl_sync(whole_warp, reinterpret_cast<Address>(first), 0);
-  if (__all_sync(whole_warp, cols > 0 && reinterpret_cast<Address>(first) == start + offset) == 0)
+  const unsigned bytes = (warp_size >> lane_bits) * row_bytes;
+  if (__all_sync(whole_warp, cols > 0 && bytes >= sizeof(uint4) &&
+                                 reinterpret_cast<Address>(first) == start + offset) == 0)
     return false;
 
-  char* const staging = staging_of_warp<warp_size * Packs * pack_bytes>(thread / warp_size);
+  // Narrower types share the buffer of the 16-bit ones.
+  char* const staging =
+      staging_of_warp<warp_size * Packs*(pack_bytes < 16 ? 16 : pack_bytes)>(thread / warp_size);
   const unsigned begin = start % sizeof(uint4);
   ROWFUSE_UNROLL
   for (int p = 0; p < Packs; ++p) {
@@ -56,8 +60,8 @@ ROWFUSE_DEVICE bool store_adjacent_rows(T* first, const Pack<T, N> (&packs)[Pack
                 left - p * lanes * N);
   }
   __syncwarp();
-  copy_by_warp(reinterpret_cast<char*>(first) - offset - begin, staging, begin,
-               begin + (warp_size >> lane_bits) * row_bytes, lane);
+  copy_by_warp(reinterpret_cast<char*>(first) - offset - begin, staging, begin, begin + bytes,
+               lane);
   __syncwarp();
   return true;
 }

@@ -29,20 +29,21 @@ struct Work {
   IndexDivisor by_segments;
   /// Of a row's last segment.
   int last_cols;
-  int parts;
-  Index part_cols;
-  int blocks_per_row;
-  /// Set if the blocks of a row are no cluster. The grid then takes a few rows at a time.
-  Mailboxes* boxes;
-  /// The launch only clears `boxes`, for the next.
-  bool clears;
-  bool pads;
-  bool measuring;
   /// In this many rows after the first, every shifted pack has room around it.
   unsigned inner_rows;
   unsigned early_teams;
+  short parts;
+  short blocks_per_row;
+  bool pads;
+  bool measuring;
+  /// The launch only clears `boxes`, for the next.
+  bool clears;
+  Index part_cols;
+  /// Set if the blocks of a row are no cluster. The grid then takes a few rows at a time.
+  Mailboxes* boxes;
   LookAhead look_ahead;
 };
+static_assert(sizeof(Work) <= 128, "nvcc reads a larger parameter late, which costs registers");
 
 template <class Stages>
 ROWFUSE_DEVICE bool is_measuring(const Work& work) {
@@ -164,7 +165,7 @@ static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, WideCl
   PartsTeam team(work.parts, work.blocks_per_row, work.boxes);
   using Row = RereadRow<Tile, Stages, PartsTeam>;
   const auto row_of = [&](Index index) { return share_of<Tile, Stages>(work, team, index).row; };
-  Index index = team.index();
+  auto index = static_cast<unsigned>(team.index());
   if (index < (Tile::aligned ? work.early_teams : work.teams))
     Row::prefetch(stages, team, row_of(index), work.width, work.part_cols);
   take_turn();
@@ -176,10 +177,11 @@ static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, WideCl
   const RowPass<PartsTeam> pass{team, work.width, is_measuring<Stages>(work)};
   while (index < work.teams) {
     const Index row = row_of(index);
-    index = work.boxes != nullptr ? index + gridDim.y : work.teams;
-    Row(stages, pass, row, work.part_cols, is_inner_row(work, row),
-        index < work.look_ahead.teams ? row_of(index) : -1)
-        .run();
+    const bool looks_ahead = work.boxes != nullptr && index + gridDim.y < work.look_ahead.teams;
+    const int step = static_cast<int>(pass.measuring ? -gridDim.y : gridDim.y);
+    Row(stages, pass, row, work.part_cols, is_inner_row(work, row), looks_ahead ? step : 0).run();
+    if (work.boxes == nullptr) return;
+    index += gridDim.y;
   }
 }
 

@@ -69,7 +69,7 @@ static inline cudaError_t launch_over_device(Kernel& kernel, const void* stages,
       error != cudaSuccess)
     return error;
   work.clears = false;
-  work.blocks_per_row = wave.blocks_per_row;
+  work.blocks_per_row = static_cast<short>(wave.blocks_per_row);
   work.early_teams = dependent ? wave.rows : 0;
   work.look_ahead.teams = wave.cached ? grid.teams : 0;
   return enqueue(kernel.function, arguments,
@@ -80,15 +80,21 @@ static inline cudaError_t launch_over_device(Kernel& kernel, const void* stages,
 template <class Stages>
 static cudaError_t launch_pass(const Stages& stages, Kernels kernels, const Grid& grid, Work work,
                                const LaunchOptions& options) {
-  if (work.boxes != nullptr)
-    return launch_over_device(*kernels.plain, &stages, grid, column_cost<Stages>, work, options);
+  if (work.boxes != nullptr) {
+    const cudaError_t error =
+        launch_over_device(*kernels.plain, &stages, grid, column_cost<Stages>, work, options);
+    // A green context has fewer multiprocessors than its device. Clusters give the same bits.
+    if (error != cudaErrorCooperativeLaunchTooLarge) return error;
+    static_cast<void>(cudaGetLastError());
+    work.boxes = nullptr;
+  }
   Choice choice{};
   if (const cudaError_t error = choose(kernels, grid, column_cost<Stages>, choice);
       error != cudaSuccess)
     return error;
   const KernelFacts facts = choice.facts;
   const bool dependent = options.dependent_launch && facts.has_sm90_features();
-  work.blocks_per_row = choice.cluster_size;
+  work.blocks_per_row = static_cast<short>(choice.cluster_size);
   const Prefetch prefetch = plan_prefetch(
       grid, column_cost<Stages>, facts, dependent && (work.measuring || !takes_two_passes<Stages>));
   work.early_teams = prefetch.early;
@@ -121,15 +127,15 @@ static Status launch_stages(const Stages& stages, Index rows, Index cols, const 
             static_cast<unsigned>(grid.segments_per_row),
             IndexDivisor(grid.segments_per_row),
             static_cast<int>(cols - (grid.segments_per_row - 1) * segment_cols),
-            plan.parts,
-            part_cols(plan, cols),
+            aligned ? 0 : count_inner_rows(stages, rows),
+            /*early_teams=*/0,
+            static_cast<short>(plan.parts),
             /*blocks_per_row=*/1,
-            boxes,
-            /*clears=*/false,
             grid.padding_jobs > 0,
             /*measuring=*/true,
-            aligned ? 0 : count_inner_rows(stages, rows),
-            0,
+            /*clears=*/false,
+            part_cols(plan, cols),
+            boxes,
             {}};
 
   cudaError_t error = cudaSuccess;

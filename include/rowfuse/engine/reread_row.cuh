@@ -26,15 +26,15 @@ struct Reduced {
 template <class Tile, class Stages, class Team>
 class RereadRow {
  public:
-  /// `inner_row` is as for `Tile::is_inner`. The last sweep prefetches `next_row`, unless that is
-  /// negative.
+  /// `inner_row` is as for `Tile::is_inner`. The last sweep prefetches the row `rows_ahead` further
+  /// on, unless that is 0.
   ROWFUSE_HOST_DEVICE RereadRow(const Stages& stages, const RowPass<Team>& pass, Index row,
-                                Index part_cols, bool inner_row = false, Index next_row = -1)
+                                Index part_cols, bool inner_row = false, int rows_ahead = 0)
       : stages_(stages),
         opened_(open_operands(cursors_at(stages, {row, 0, pass.width.cols}))),
         pass_(pass),
         row_(row),
-        next_row_(next_row),
+        rows_ahead_(rows_ahead),
         part_cols_(part_cols),
         inner_row_(inner_row) {}
 
@@ -109,8 +109,8 @@ class RereadRow {
     if constexpr (!Team::on_host) {
       const Index cols = pass_.width.cols;
       const Index own_end = (pass_.team.first_part() + pass_.team.own_parts()) * part_cols_;
-      const Position ahead{Write ? next_row_ : row_, Write ? col : col + step, cols};
-      if (Write ? next_row_ >= 0 : ahead.col < own_end && ahead.col + step <= cols) {
+      const Position ahead{row_ + (Write ? rows_ahead_ : 0), Write ? col : col + step, cols};
+      if (Write ? rows_ahead_ != 0 : ahead.col < own_end && ahead.col + step <= cols) {
         prefetch_operands(cursors_at(stages_, ahead), tile, /*weights=*/false);
       }
     }
@@ -140,9 +140,10 @@ class RereadRow {
                                  Finish finish) const {
     const int step = Run::capacity(pass.team.size());
     const Index end = count < pass.width.cols - begin ? begin + count : pass.width.cols;
-    // Shifted packs take twice the registers, so the GPU takes them two at a time.
+    // Shifted packs and the last sweep are short of registers, so they go two packs at a time.
     constexpr bool shifts = !Run::aligned && !Team::on_host;
-    using Piece = ::cuda::std::conditional_t<shifts, detail::Tile<2, false>, Run>;
+    using Piece = ::cuda::std::conditional_t<shifts || (Write && !Team::on_host),
+                                             detail::Tile<2, Run::aligned>, Run>;
     constexpr int pieces = Run::packs / Piece::packs;
     const auto run_piece = [&](const Piece& tile, Index col, bool last) {
       const auto fetched = fetch_operands(tuple_of(item<I>(opened_)...), tile, col);
@@ -177,7 +178,7 @@ class RereadRow {
   decltype(open_operands(cursors_at(::cuda::std::declval<const Stages&>(), {}))) opened_;
   RowPass<Team> pass_;
   Index row_;
-  Index next_row_;
+  int rows_ahead_;
   Index part_cols_;
   bool inner_row_;
 };

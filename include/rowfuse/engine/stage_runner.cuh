@@ -126,15 +126,18 @@ ROWFUSE_HOST_DEVICE void run_sink(const S& stage, [[maybe_unused]] const State& 
                                   const Fetched& fetched, [[maybe_unused]] Team& team,
                                   const Tile& tile, const typename Tile::Values& values) {
   using Element = ::cuda::std::remove_reference_t<decltype(*fetched.target)>;
-  // The staging buffers of all sizes up to a float's fit a block's shared memory together.
+  // Wider types would take too much shared memory.
   constexpr bool may_stage = !Tile::aligned && sizeof(Element) <= sizeof(float) &&
                              sizeof(Element) == alignof(Element) &&
                              ::cuda::std::is_same_v<Team, AnyTeam>;
-  [[maybe_unused]] Pack<Element, pack_size> packs[may_stage ? Tile::packs : 1];
+  [[maybe_unused]] Pack<Element, pack_size> packs[Tile::packs];
   const auto write = [&](int p, const auto& with_state, const auto& with_operands) {
-    auto& pack = packs[may_stage ? p : 0];
-    pack = map_pack(stage, with_state, with_operands, tile, p, values[p]);
-    if (!may_stage) tile.store(fetched.target, p, pack);
+    const auto pack = map_pack(stage, with_state, with_operands, tile, p, values[p]);
+    if constexpr (may_stage) {
+      packs[p] = pack;
+    } else {
+      tile.store(fetched.target, p, pack);
+    }
   };
   if constexpr (S::group_cols > 0) {
     const auto fit = [&](const Group& group, const auto& statistic) {

@@ -142,7 +142,9 @@ static Status launch_group_norm(const Images<T, false>& x, Index groups,
                                 const LaunchOptions& options) {
   const auto whole = x.matrix();
   auto& output = *matrix_in(&sink);
-  const bool dense = output.inner().stride == output.cols() && output.outer().count == 1;
+  const bool dense =
+      output.inner().stride == output.cols() && output.outer().count == 1 &&
+      output.cols() % unit_of(storage_bits<typename decltype(matrix_of(sink))::value_type>) == 0;
   if (output.rows() != whole.rows() || output.cols() != whole.cols() || !dense)
     return refuse_output();
   if (x.channels == 0 || x.pixels == 0) return {};
