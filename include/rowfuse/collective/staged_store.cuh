@@ -56,8 +56,8 @@ ROWFUSE_DEVICE bool store_adjacent_rows(T* first, const Pack<T, N> (&packs)[Pack
   const unsigned begin = start % sizeof(uint4);
   ROWFUSE_UNROLL
   for (int p = 0; p < Packs; ++p) {
-    store_slots(reinterpret_cast<T*>(staging + begin + offset + p * lanes * pack_bytes), packs[p],
-                left - p * lanes * N);
+    const unsigned at = begin + offset + p * lanes * pack_bytes;
+    store_slots(reinterpret_cast<T*>(staging + at), packs[p], left - p * lanes * N);
   }
   __syncwarp();
   copy_by_warp(reinterpret_cast<char*>(first) - offset - begin, staging, begin, begin + bytes,

@@ -112,7 +112,7 @@ static __global__ void __launch_bounds__(ChannelGrid::threads, 3)
       const float2 part = of_threads[threadIdx.y][y * blockDim.x + threadIdx.x];
       total = total + PivotSums{exact::to_double(part.x), exact::to_double(part.y)};
     }
-    const float pivot = pivots[threadIdx.x][threadIdx.y];
+    const float pivot = pivots[threadIdx.x][static_cast<int>(threadIdx.y)];
     of_channels[channel - first] =
         checked_sums(total, pivot, work.eps, chunk + channel, grid.channels, pixels)
             .shifted(exact::to_double(pivot) - cast_scalar<double>(group_pivot), pixels);

@@ -130,6 +130,7 @@ ROWFUSE_HOST_DEVICE void run_sink(const S& stage, [[maybe_unused]] const State& 
   constexpr bool may_stage = !Tile::aligned && sizeof(Element) <= sizeof(float) &&
                              sizeof(Element) == alignof(Element) &&
                              ::cuda::std::is_same_v<Team, AnyTeam>;
+  // NOLINTNEXTLINE(misc-const-correctness): written only where it may stage.
   [[maybe_unused]] Pack<Element, pack_size> packs[Tile::packs];
   const auto write = [&](int p, const auto& with_state, const auto& with_operands) {
     const auto pack = map_pack(stage, with_state, with_operands, tile, p, values[p]);
