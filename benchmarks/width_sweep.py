@@ -29,7 +29,7 @@ def draw(report: Path, chart: Path) -> None:
         axes.plot(*zip(*line, strict=True), ".-" if "of 8" in label else ".:", label=label)
     axes.set_xscale("log", base=2)
     axes.set_yscale("log", base=2)
-    ticks = [1, 1.25, 1.5, 2, 3, 4, 8, 16]
+    ticks = [1, 1.25, 1.5, 2, 3, 4, 8, 16, 32]
     axes.set_yticks(ticks, [str(tick) for tick in ticks])
     axes.set(xlabel="columns", ylabel="time / copy floor (lower is better)")
     axes.grid(linewidth=0.3)
