@@ -83,11 +83,6 @@ rf::Status WeightedNorms<T>::gated(const NormRows<T>& rows, rf::Matrix<const T> 
   return gate_first ? with(rf::gate_before(z)) : with(rf::gate_after(z));
 }
 
-template <class T>
-rf::Matrix<T> sink_of(rf::Matrix<T> y) {
-  return y;
-}
-inline auto sink_of(const Fp8Rows& out) { return rf::quantize_per_row(out.codes, out.scales); }
 inline auto sink_of(const Fp8Groups& out) {
   return rf::quantize_per_group<128>(out.codes, out.scales);
 }

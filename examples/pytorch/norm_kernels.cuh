@@ -30,6 +30,12 @@ struct Fp8Rows {
 };
 
 template <class T>
+rf::Matrix<T> sink_of(rf::Matrix<T> y) {
+  return y;
+}
+inline auto sink_of(const Fp8Rows& out) { return rf::quantize_per_row(out.codes, out.scales); }
+
+template <class T>
 struct NormRequest {
   rf::Matrix<const T> x;
   Residual<T> residual;
@@ -58,11 +64,9 @@ rf::Status launch_with(const NormRequest<T>& r, const Affine& affine, const Out&
 template <Norm Kind, bool Added, class T>
 rf::Status launch_norm(const NormRequest<T>& request) {
   const auto with_affine = [&](const auto& affine) {
-    if (const auto* const fp8 = std::get_if<Fp8Rows>(&request.out)) {
-      return launch_with<Kind, Added>(request, affine,
-                                      rf::quantize_per_row(fp8->codes, fp8->scales));
-    }
-    return launch_with<Kind, Added>(request, affine, std::get<rf::Matrix<T>>(request.out));
+    return std::visit(
+        [&](const auto& out) { return launch_with<Kind, Added>(request, affine, sink_of(out)); },
+        request.out);
   };
   const auto with_weights = [&](const auto& weights) {
     return weights.bias ? with_affine(rf::affine(weights.weight, *weights.bias))
