@@ -28,7 +28,7 @@ def assert_same_tensors(got, expected):
 def test_every_recipe_decodes_to_its_input_in_every_layout(recipe, dtype):
     x = randn(3, 50, 400, dtype=dtype)[..., :333]
     y = ops.dequantize(quantize(x, recipe), recipe, 333, dtype)
-    limit = {4: 0.15, 6: 0.07, 8: 0.04}[RECIPES[recipe].bits]
+    limit = 0.15 if RECIPES[recipe].bits == 4 else 0.07 if recipe == "mxfp6_e3m2" else 0.04
     assert torch.dist(y.float(), x.float()) < limit * x.float().norm()
     for layout in LAYOUTS if RECIPES[recipe].scope_cols else []:
         assert_same_bits(ops.dequantize(quantize(x, recipe, layout), recipe, 333, dtype, layout), y)
