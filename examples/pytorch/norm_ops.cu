@@ -87,15 +87,14 @@ Job run(Job job, const Tensor& x, const OptionalTensor& weight, const OptionalTe
     request.weights = parameters.views<T>(call);
     if (!request.weights) request.float_weights = parameters.views<float>(call);
     request.eps = static_cast<float>(eps);
-    if (job.fp8) {
-      request.out = Fp8Rows{call.matrix<__nv_fp8_e4m3>(job.out, "codes"),
-                            call.per_row<float>(job.scales, "scales")};
-    } else {
-      request.out = call.matrix<T>(job.out, "out");
-    }
     request.options = call;
-    return residual.defined() ? launch_norm<Kind, true>(request)
-                              : launch_norm<Kind, false>(request);
+    const auto launch = [&](const auto& out) {
+      return residual.defined() ? launch_norm<Kind, true>(request, out)
+                                : launch_norm<Kind, false>(request, out);
+    };
+    if (!job.fp8) return launch(call.matrix<T>(job.out, "out"));
+    return launch(Fp8Rows{call.matrix<__nv_fp8_e4m3>(job.out, "codes"),
+                          call.per_row<float>(job.scales, "scales")});
   });
   if (job.residual_in_place) mark_changed(residual);
   return job;

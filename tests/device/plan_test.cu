@@ -18,7 +18,8 @@ TEST(Plan, KnownWidths) {
   EXPECT_EQ(rf::plan_for(16384), (rf::Plan{Residence::registers, 512, 4}));
   EXPECT_EQ(rf::plan_for(16385), (rf::Plan{Residence::registers, 288, 4, 2}));
   EXPECT_EQ(rf::plan_for(262144), (rf::Plan{Residence::registers, 512, 4, 16}));
-  EXPECT_EQ(rf::plan_for(1 << 22), (rf::Plan{Residence::reread, 512, 4, 128}));
+  EXPECT_EQ(rf::plan_for(1 << 22), (rf::Plan{Residence::registers, 512, 4, 256}));
+  EXPECT_EQ(rf::plan_for(1 << 23), (rf::Plan{Residence::reread, 512, 4, 256}));
   EXPECT_EQ(rf::plan_for(INT64_MAX).residence, Residence::reread);
 }
 
@@ -51,7 +52,7 @@ TEST(Plan, RefusesWhatNoKernelCanRun) {
         rf::Plan{Residence::registers, 544, 2}, rf::Plan{Residence::registers, 64, 3},
         rf::Plan{Residence::registers, 16, 4}, rf::Plan{Residence::reread, 64, 2},
         rf::Plan{Residence::reread, 512, 4, 3}, rf::Plan{Residence::reread, 256, 4, 2},
-        rf::Plan{Residence::registers, 512, 4, 32}, rf::Plan{Residence::registers, 512, 4, 0}}) {
+        rf::Plan{Residence::registers, 512, 4, 512}, rf::Plan{Residence::registers, 512, 4, 0}}) {
     EXPECT_EQ(detail::check_plan(plan, 8).code(), rf::StatusCode::invalid_argument);
   }
 }
@@ -69,14 +70,27 @@ TEST(Grid, OnlyFewCostlyRowsAreSpreadOverClusters) {
   EXPECT_EQ(cluster_size(100000, 16384), 1);
 }
 
+TEST(Grid, OnlyLargeInputsThatFillTheirLanesAreDoubled) {
+  const auto threads = [](Index rows, Index cols) {
+    return detail::doubled_if_it_pays(detail::grid_of_rows(rows, cols, rf::plan_for(cols)),
+                                      {16, 16, 24, 2})
+        .team_size;
+  };
+  EXPECT_EQ(threads(1100, 2048), 64);
+  EXPECT_EQ(threads(1100, 3400), 128);
+  EXPECT_EQ(threads(1100, 2304), 160);
+  EXPECT_EQ(threads(220, 8192), 512);
+}
+
 TEST(Grid, AWaveNeverHasMoreBlocksThanAreResident) {
   for (const Index cols : {262145, 1 << 20, 1 << 22, 1 << 26}) {
     for (const Index rows : {1, 8, 17, 1000}) {
       for (const int resident : {1, 40, 264, 600}) {
         const detail::Grid grid = detail::grid_of_rows(rows, cols, rf::plan_for(cols));
-        const detail::Wave wave = detail::wave_of(grid, {16, 32, 48, 1}, resident, 50 << 20);
-        EXPECT_LE(wave.blocks_per_row * wave.rows, std::min(resident, 512));
-        EXPECT_TRUE(wave.rows >= 1 && wave.rows <= rows && grid.parts % wave.blocks_per_row == 0);
+        const int per_row = detail::blocks_per_reread_row(grid, resident);
+        const Index at_once = detail::teams_at_once(rows, resident / per_row);
+        EXPECT_LE(per_row * at_once, resident);
+        EXPECT_TRUE(at_once >= 1 && at_once <= rows && grid.parts % per_row == 0);
       }
     }
   }
@@ -84,11 +98,11 @@ TEST(Grid, AWaveNeverHasMoreBlocksThanAreResident) {
 
 TEST(Grid, PrefetchFollowsTheDeviceAndTheKernel) {
   const detail::Grid grid = detail::grid_of_rows(100000, 4096, rf::plan_for(4096));
-  const detail::KernelFacts h100{90, 48, 1, 1, 132, 50};
+  const detail::KernelFacts h100{90, 48, 1, 132, 50};
   EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, true).early, 500U);
   EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, false).early, 0U);
   EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, true).look_ahead, 250U);
-  EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, {75, 48, 1, 1, 40, 4}, false).look_ahead,
+  EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, {75, 48, 1, 40, 4}, false).look_ahead,
             20U);
   EXPECT_EQ(detail::plan_prefetch(grid, {32, 48, 80, 1}, h100, true).look_ahead, 62U);
   EXPECT_EQ(detail::plan_prefetch(grid, {64, 96, 160, 1}, h100, true).look_ahead, 0U);

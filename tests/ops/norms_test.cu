@@ -105,9 +105,19 @@ TEST_P(Norms, RowsOfAnyMagnitudeAndMean) {
 }
 
 TEST_P(Norms, RowsThatShareTheDeviceReduceAsOftenAsEachNeeds) {
-  for (const int parts : {32, 128}) {
-    check(norm_for(30000, 0, false), mixed_rows(30000), {{rf::Residence::reread, 288, 4, parts}});
+  for (const rf::Residence residence : {rf::Residence::registers, rf::Residence::reread}) {
+    for (const int parts : {32, 128})
+      check(norm_for(30000, 0, false), mixed_rows(30000), {{residence, 288, 4, parts}});
   }
+}
+
+TEST_P(Norms, ClustersThatStayForManyRowsReduceAsOftenAsEachNeeds) {
+  Values x;
+  for (int copy = 0; copy < 4; ++copy) {
+    const Values rows = mixed_rows(1000);
+    x.insert(x.end(), rows.begin(), rows.end());
+  }
+  check(norm_for(1000, 0, false), x, {{rf::Residence::registers, 288, 4, 8}});
 }
 
 TEST_P(Norms, AnOutlierLeavesSmallValuesTheirPrecision) {

@@ -98,6 +98,28 @@ TEST_F(FusedQuantizeOnGpu, EachReplayOfAGraphMeasuresAfresh) {
   }
 }
 
+// A large batch takes four packs a thread, and a small one two.
+TEST_F(FusedQuantizeOnGpu, BatchSizeChangesNoBit) {
+  for (const Index cols : {2048, 3400, 8192}) {
+    const Index rows = 1100;
+    const Buffer<Bf16> x(Place::gpu, random_values(rows * cols, 1, 0.37));
+    const auto scales_in_chunks_of = [&](Index chunk) {
+      const Index per_row = (cols + 127) / 128;
+      const Buffer<E4m3> q(Place::gpu, x.size());
+      const Buffer<float> scales(Place::gpu, rows * per_row);
+      for (Index first = 0; first < rows; first += chunk) {
+        const auto out = rf::quantize_per_group<128>(
+            rf::matrix(q.data() + first * cols, chunk, cols),
+            rf::per_group(scales.data() + first * per_row, chunk * per_row));
+        run(Place::gpu, rf::recipe::layer_norm(rf::matrix(x.data() + first * cols, chunk, cols),
+                                               rf::none, 0, out));
+      }
+      return scales.values();
+    };
+    EXPECT_TRUE(identical(scales_in_chunks_of(rows), scales_in_chunks_of(220))) << cols;
+  }
+}
+
 template <class Out>
 __global__ void quantize_rows(rf::Matrix<const float> x, Out out) {
   using Row = rf::BlockRow<64, 24>;

@@ -1,4 +1,6 @@
-#include "../norm_kernels.cuh"
+#include "launch_norm.cuh"
 
 template rowfuse::Status extension::launch_norm<extension::Norm::rms, true>(
-    const NormRequest<float>&);
+    const NormRequest<float>&, const rf::Matrix<float>&);
+template rowfuse::Status extension::launch_norm<extension::Norm::rms, true>(
+    const NormRequest<float>&, const Fp8Rows&);

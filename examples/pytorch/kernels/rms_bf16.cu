@@ -1,4 +1,4 @@
-#include "../norm_kernels.cuh"
+#include "launch_norm.cuh"
 
 template rowfuse::Status extension::launch_norm<extension::Norm::rms, false>(
-    const NormRequest<__nv_bfloat16>&);
+    const NormRequest<__nv_bfloat16>&, const rf::Matrix<__nv_bfloat16>&);

@@ -49,10 +49,13 @@ class LaneTeam : public DeviceTeam<LaneTeam> {
 
 inline constexpr int max_warps_teams_per_block = 4;
 
+/// What a team saves: the time of one row, or instructions.
+enum class Aim : unsigned char { latency, throughput };
+
 /// Up to `MaxWarps` whole warps, with a barrier of their own. `Alone` says that the block holds no
 /// other team. Each of the two, known at compile time, saves a single row about 0.04 us.
-template <bool Alone, int MaxWarps>
-class WarpsTeam : public DeviceTeam<WarpsTeam<Alone, MaxWarps>> {
+template <bool Alone, int MaxWarps, Aim Goal = Aim::latency>
+class WarpsTeam : public DeviceTeam<WarpsTeam<Alone, MaxWarps, Goal>> {
  public:
   static constexpr int max_size = MaxWarps * warp_size;
 
@@ -64,14 +67,18 @@ class WarpsTeam : public DeviceTeam<WarpsTeam<Alone, MaxWarps>> {
   ROWFUSE_DEVICE State merge(State state, const Statistic& statistic) {
     auto& states = next_scratch<State>();
     const unsigned warps = blockDim.x / warp_size;
-    if (threadIdx.x >= warps && threadIdx.x < MaxWarps) {
+    if (Goal == Aim::latency && threadIdx.x >= warps && threadIdx.x < MaxWarps) {
       states.slots[threadIdx.x] = states.slot_of(statistic.identity());
     }
     state = merge_warp(state, statistic);
     if (threadIdx.x % warp_size == 0) states.slots[threadIdx.x / warp_size] = states.slot_of(state);
     synchronize();
-    // A branch round the padding would cost more, by keeping the compiler from overlapping work.
-    return states.merge(statistic);
+    if constexpr (Goal == Aim::throughput) {
+      return states.merge_in_lanes(statistic, warps);
+    } else {
+      // A branch round the padding would cost more, by keeping the compiler from overlapping work.
+      return states.merge(statistic);
+    }
   }
 
  private:
@@ -107,6 +114,7 @@ class WarpsTeam : public DeviceTeam<WarpsTeam<Alone, MaxWarps>> {
 };
 
 using BlockTeam = WarpsTeam<true, max_team_warps>;
+using LeanBlockTeam = WarpsTeam<true, max_team_warps, Aim::throughput>;
 using HalfBlockTeam = WarpsTeam<true, max_team_warps / 2>;
 using SharingTeam = WarpsTeam<false, max_team_warps / 4>;
 
@@ -137,21 +145,26 @@ class SquareTeam : public DeviceTeam<SquareTeam> {
   BlockTeam block_;
 };
 
-/// Either kind, chosen by the block's shape: one kernel for the paths where size beats speed.
-class AnyTeam : public DeviceTeam<AnyTeam> {
+/// Lanes or `Warps`, chosen by the block's shape: one kernel for the paths where size beats speed.
+template <class Warps>
+class EitherTeam : public DeviceTeam<EitherTeam<Warps>> {
  public:
-  [[nodiscard]] ROWFUSE_DEVICE int lanes() const { return size() < warp_size ? size() : warp_size; }
+  [[nodiscard]] ROWFUSE_DEVICE int lanes() const { return min(this->size(), warp_size); }
 
   template <class State, class Statistic>
   ROWFUSE_DEVICE State merge(const State& state, const Statistic& statistic) {
-    return size() > warp_size ? warps_.merge(state, statistic)
-                              : lanes_.merge_apart(state, statistic);
+    return this->size() > warp_size ? warps_.merge(state, statistic)
+                                    : lanes_.merge(state, statistic);
   }
 
  private:
   LaneTeam lanes_;
-  WarpsTeam<false, max_team_warps> warps_;
+  Warps warps_;
 };
+
+using AnyTeam = EitherTeam<WarpsTeam<false, max_team_warps>>;
+/// More than a warp has its block to itself.
+using AnyLeanTeam = EitherTeam<LeanBlockTeam>;
 
 }  // namespace detail
 ROWFUSE_NAMESPACE_END

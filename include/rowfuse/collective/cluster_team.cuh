@@ -36,29 +36,34 @@ class ClusterExchange {
   template <class State, class Statistic>
   ROWFUSE_DEVICE State merge_warps(State state, const Statistic& statistic) {
     state = merge_warp(state, statistic);
-    if constexpr (!has_warp_instruction<Statistic>) {
-      state = shuffle_words(state, [](unsigned word) { return __shfl_sync(whole_warp, word, 0); });
-    }
-    return exchange<portable_cluster_size>(state, statistic, threadIdx.x % warp_size,
-                                           (blockIdx.x * blockDim.x + threadIdx.x) / warp_size,
-                                           gridDim.x * blockDim.x / warp_size);
+    if constexpr (!has_warp_instruction<Statistic>) state = from_lane(state, 0);
+    // The first lanes of each warp send its state, one to each block. The others pad the tree.
+    const unsigned count = gridDim.x * blockDim.x / warp_size;
+    const unsigned slots = count <= max_team_warps / 2 ? max_team_warps / 2 : max_team_warps;
+    const unsigned copy = threadIdx.x % warp_size / portable_cluster_size;
+    return exchange(copy == 0 ? state : statistic.identity(), threadIdx.x % portable_cluster_size,
+                    (blockIdx.x * blockDim.x + threadIdx.x) / warp_size + copy * count, slots)
+        .merge(statistic, slots);
   }
 
-  /// For blocks of at least 64 threads, all of which hold the block's state.
+  /// For up to 16 warps or else blocks, whose threads all hold their state.
   template <class State, class Statistic>
-  ROWFUSE_DEVICE State merge_blocks(const State& state, const Statistic& statistic) {
-    return exchange<max_cluster_size>(state, statistic, threadIdx.x, blockIdx.x, gridDim.x);
+  ROWFUSE_DEVICE State merge_runs(const State& state, const Statistic& statistic, bool of_warps) {
+    const unsigned per_block = of_warps ? blockDim.x / warp_size : 1;
+    const unsigned slots = gridDim.x * per_block;
+    return exchange(state, of_warps ? threadIdx.x % warp_size : threadIdx.x,
+                    blockIdx.x * per_block + (of_warps ? threadIdx.x / warp_size : 0), slots)
+        .merge_in_lanes(statistic, slots);
   }
 
  private:
-  // This is state `index` of `count`, and `sender` numbers the threads that hold it. The first
-  // `Blocks` of them send it, one to each block. The others pad the tree in the same way.
+  // Sends `state` to a slot of a block, if there are such, and waits for all slots of its own.
   //
   // Reductions alternate between two buffers and barriers. No state can be sent for one before all
   // were sent for the last, by when the one before that has been read.
-  template <int Blocks, class State, class Statistic>
-  ROWFUSE_DEVICE State exchange(const State& state, const Statistic& statistic, unsigned sender,
-                                unsigned index, unsigned count) {
+  template <class State>
+  ROWFUSE_DEVICE const WarpStates<State>& exchange(const State& state, unsigned block,
+                                                   unsigned slot, unsigned slots) {
     namespace ptx = ::cuda::ptx;
     using States = WarpStates<State>;
     States& states = scratch<State>()[count_ % 2];
@@ -66,16 +71,12 @@ class ClusterExchange {
     const unsigned phase = count_ / 2 % 2;
     ++count_;
 
-    const unsigned slots = count <= max_team_warps / 2 ? max_team_warps / 2 : max_team_warps;
     if (threadIdx.x == 0) {
       ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared, barrier,
                                      slots * static_cast<unsigned>(sizeof(typename States::Slot)));
     }
 
-    const unsigned block = sender % Blocks;
-    const unsigned copy = sender / Blocks;
-    const unsigned slot = index + copy * count;
-    const auto words = States::slot_of(copy == 0 ? state : statistic.identity());
+    const auto words = States::slot_of(state);
     if (block < gridDim.x && slot < slots) {
       ROWFUSE_UNROLL
       for (int i = 0; i < States::words; ++i) {
@@ -83,9 +84,16 @@ class ClusterExchange {
       }
     }
 
-    while (!ptx::mbarrier_try_wait_parity(ptx::sem_acquire, ptx::scope_cluster, barrier, phase)) {
-    }
-    return states.merge(statistic, slots);
+    // An acquire of all memory would empty L1, and cuda::ptx of CUDA 12.8 has no other.
+    asm volatile(
+        "{ .reg .pred done;"
+        "  again: mbarrier.try_wait.parity.relaxed.cluster.shared::cta.b64 done, [%0], %1;"
+        "  @!done bra again;"
+        "  fence.acquire.sync_restrict::shared::cluster.cluster; }" ::"r"(
+            static_cast<unsigned>(__cvta_generic_to_shared(barrier))),
+        "r"(phase)
+        : "memory");
+    return states;
   }
 
   ROWFUSE_DEVICE static ::cuda::std::uint64_t* barriers() {
@@ -114,7 +122,8 @@ class ClusterExchange {
     return state;
   }
   template <class State, class Statistic>
-  ROWFUSE_DEVICE State merge_blocks(const State& state, const Statistic& statistic) {
+  ROWFUSE_DEVICE State merge_runs(const State& state, const Statistic& statistic,
+                                  bool /*of_warps*/) {
     return merge_warps(state, statistic);
   }
 #endif

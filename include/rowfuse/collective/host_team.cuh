@@ -12,10 +12,10 @@ class HostTeam {
  public:
   static constexpr bool on_host = true;
   static constexpr bool holds_square = false;
+  static constexpr bool has_staging = false;
 
   ROWFUSE_HOST_DEVICE HostTeam(int size, int parts) : size_(size), parts_(parts) {}
 
-  [[nodiscard]] ROWFUSE_HOST_DEVICE int parts() const { return parts_; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE int size() const { return size_; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE int lanes() const {
     return size_ < warp_size ? size_ : warp_size;

@@ -11,47 +11,51 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
-/// A cluster that holds a row in registers: a part in each block, or one part over all of them.
-class WideClusterTeam : public ClusterLayout<WideClusterTeam> {
+/// The blocks along x hold a row in registers: a part in each, or one part over all of them. They
+/// are a cluster or, if they have mailboxes, part of a cooperative launch.
+class WideTeam : public ClusterLayout<WideTeam> {
  public:
+  static constexpr bool adjusts_every_row = true;
+
+  ROWFUSE_DEVICE explicit WideTeam(Mailboxes* boxes) : cluster_(boxes == nullptr), grid_(boxes) {}
+
   template <class State, class Statistic>
-  ROWFUSE_DEVICE State merge(const State& state, const Statistic& statistic) {
-    if (size() <= max_team_size) return cluster_.merge_warps(state, statistic);
-    return cluster_.merge_blocks(block_.merge(state, statistic), statistic);
+  ROWFUSE_DEVICE State merge(State state, const Statistic& statistic) {
+    const bool one_part = size() <= max_team_size;
+    if (one_part) {
+      state = from_lane(merge_warp(state, statistic), 0);
+    } else {
+      state = block_.merge(state, statistic);
+      if (grid_.is_used()) return block_.merge(grid_.gather(state, statistic), statistic);
+    }
+    return cluster_.merge_runs(state, statistic, /*of_warps=*/one_part);
   }
 
  private:
-  BlockTeam block_;
+  LeanBlockTeam block_;
   ClusterExchange cluster_;
+  GridExchange grid_;
 };
 
-/// The blocks along x share out a row's parts if they are a cluster or have mailboxes. Else each
-/// has a row of its own.
+/// The same blocks, where each reads one part after another.
 class PartsTeam {
  public:
   static constexpr bool on_host = false;
   static constexpr bool holds_square = false;
 
-  ROWFUSE_DEVICE PartsTeam(int parts, int blocks_per_row, Mailboxes* boxes)
-      : cluster_(blocks_per_row > 1 && boxes == nullptr),
-        grid_(boxes),
-        shared_(blocks_per_row > 1 || boxes != nullptr),
-        parts_(parts),
-        own_parts_(parts / blocks_per_row) {}
+  ROWFUSE_DEVICE PartsTeam(int own_parts, Mailboxes* boxes)
+      : cluster_(gridDim.x > 1 && boxes == nullptr), grid_(boxes), own_parts_(own_parts) {}
 
   [[nodiscard]] ROWFUSE_DEVICE int size() const { return block_.size(); }
   [[nodiscard]] ROWFUSE_DEVICE int lanes() const { return warp_size; }
-  [[nodiscard]] ROWFUSE_DEVICE bool leads() const { return threadIdx.x == 0 && first_part() == 0; }
-  [[nodiscard]] ROWFUSE_DEVICE Index index() const {
-    return shared_ ? cluster_index() : blockIdx.x;
-  }
-  [[nodiscard]] ROWFUSE_DEVICE int parts() const { return parts_; }
+  [[nodiscard]] ROWFUSE_DEVICE bool leads() const { return threadIdx.x == 0 && blockIdx.x == 0; }
+  [[nodiscard]] ROWFUSE_DEVICE Index index() const { return cluster_index(); }
   [[nodiscard]] ROWFUSE_DEVICE int own_parts() const { return own_parts_; }
   [[nodiscard]] ROWFUSE_DEVICE int first_part() const {
-    return shared_ ? static_cast<int>(blockIdx.x) * own_parts_ : 0;
+    return static_cast<int>(blockIdx.x) * own_parts_;
   }
   /// The team for work within the block's own parts.
-  ROWFUSE_DEVICE BlockTeam& block() { return block_; }
+  ROWFUSE_DEVICE LeanBlockTeam& block() { return block_; }
 
   template <class Statistic, class StateOfWorker>
   ROWFUSE_DEVICE auto all_reduce(const Statistic& statistic, StateOfWorker state_of) {
@@ -68,15 +72,15 @@ class PartsTeam {
       merged = block_.merge(state, statistic);
       if (block_.thread() == i) kept = merged;
     }
-    return shared_ && !grid_.is_used() ? cluster_.merge_blocks(merged, statistic) : merged;
+    return gridDim.x > 1 && !grid_.is_used()
+               ? cluster_.merge_runs(merged, statistic, /*of_warps=*/false)
+               : merged;
   }
 
  private:
-  BlockTeam block_;
+  LeanBlockTeam block_;
   ClusterExchange cluster_;
   GridExchange grid_;
-  bool shared_;
-  int parts_;
   int own_parts_;
 };
 

@@ -14,118 +14,101 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
+/// The widest word that shifted packs move.
+inline constexpr int max_shifted_word = 8;
+
+/// As many bytes as `words` has, from `shift` bytes into it on. `next` follows it.
+template <int Step, class Words, class Word>
+ROWFUSE_HOST_DEVICE Words shifted(const Words& words, const Word& next, unsigned shift) {
+  Pack<unsigned, (sizeof words + sizeof next) / 4> all;
+  memcpy(all.values, &words, sizeof words);
+  memcpy(all.values + sizeof words / 4, &next, sizeof next);
+  return bits_as<Words>(window<sizeof words / 4, Step>(all, shift));
+}
+
 /// A pack `shift` bytes into a run of aligned words.
 template <class T, int N>
 struct ShiftedPack {
   using Raw = RawPack<T, N>;
-  using Word = typename Raw::Word;
+  static constexpr int word_size =
+      access_size(sizeof(Raw) | (sizeof(T) < 4 ? max_shifted_word : 16));
+  using Word = Access<word_size>;
+  static constexpr int count = sizeof(Raw) / word_size;
   static constexpr bool can_shift =
-      sizeof(Word) >= sizeof(unsigned) && sizeof(T) == alignof(T) && sizeof(T) < sizeof(Word);
+      word_size >= sizeof(unsigned) && sizeof(T) == alignof(T) && sizeof(T) < word_size;
 
-  Word words[Raw::count + 1];
+  Pack<Word, count> words;
+  Word next;
   unsigned shift;
 
   ROWFUSE_HOST_DEVICE static unsigned shift_of(const T* data) {
-    return reinterpret_cast<::cuda::std::uintptr_t>(data) % sizeof(Word);
+    return reinterpret_cast<::cuda::std::uintptr_t>(data) % word_size;
   }
 
   [[nodiscard]] ROWFUSE_HOST_DEVICE Raw aligned() const {
     if constexpr (can_shift) {
-      return bits_as<Raw>(window<sizeof(Raw) / 4, alignof(T)>(
-          bits_as<Pack<unsigned, sizeof words / 4>>(words), shift));
+      return bits_as<Raw>(shifted<alignof(T)>(words, next, shift));
     } else {
-      return unshifted();
+      return bits_as<Raw>(words);
     }
-  }
-
-  [[nodiscard]] ROWFUSE_HOST_DEVICE Raw unshifted() const {
-    Raw raw;
-    ROWFUSE_UNROLL
-    for (int i = 0; i < Raw::count; ++i) raw.words[i] = words[i];
-    return raw;
   }
 };
 
-/// Reads the first `count` elements; the rest are unspecified. `room` says that it may also read up
-/// to a pack before them, and as much after.
+/// Reads the first `count` elements; the rest are unspecified. It may also read up to a pack before
+/// them, and as much after.
 template <int N, class T>
-ROWFUSE_HOST_DEVICE ShiftedPack<T, N> load_shifted(const T* data, [[maybe_unused]] unsigned shift,
-                                                   int count, [[maybe_unused]] bool room) {
+ROWFUSE_DEVICE ShiftedPack<T, N> load_shifted(const T* data, unsigned shift, int count) {
   using Shifted = ShiftedPack<T, N>;
-  Shifted pack{};
-#ifdef __CUDA_ARCH__
-  if ((room && Shifted::can_shift) || (shift == 0 && count >= N)) {
-    const auto* const words = reinterpret_cast<const typename Shifted::Word*>(
-        reinterpret_cast<const char*>(data) - shift);
-    pack.shift = shift;
-    const bool spills_over =
-        shift != 0 && slots_of<T>(count) > Slots<T, N>::size - static_cast<int>(shift / sizeof(T));
-    ROWFUSE_UNROLL
-    for (int i = 0; i <= Shifted::Raw::count; ++i) {
-      if (i < Shifted::Raw::count ? count > 0 : spills_over) pack.words[i] = words[i];
-    }
-    return pack;
+  Shifted pack{{}, {}, shift};
+  const auto* const words =
+      reinterpret_cast<const typename Shifted::Word*>(reinterpret_cast<const char*>(data) - shift);
+  ROWFUSE_UNROLL
+  for (int i = 0; i < Shifted::count; ++i) {
+    if (count > 0) pack.words[i] = words[i];
   }
-#endif
-  if (count > 0) {
-    const auto raw = load_slots<N>(data, count);
-    ROWFUSE_UNROLL
-    for (int i = 0; i < raw.count; ++i) pack.words[i] = raw.words[i];
-  }
+  if (shift != 0 && slots_of<T>(count) * static_cast<int>(sizeof(T)) >
+                        static_cast<int>(sizeof pack.words - shift))
+    pack.next = words[Shifted::count];
   return pack;
 }
 
-/// The aligned words that start within a lane's pack. The last ends in the next lane's.
-template <class T, int N>
-struct OwnWords {
-  using Shifted = ShiftedPack<T, N>;
-  using Word = typename Shifted::Word;
-  static constexpr int count = Shifted::Raw::count;
-
-  /// The slots before the first word.
-  int head;
-  typename Shifted::Raw raw;
-
-  /// If it `trades`, all lanes of the warp call it together. Else it needs a `head` of 0.
-  ROWFUSE_DEVICE OwnWords(const Pack<T, N>& pack, unsigned shift, bool trades)
-      : raw(bits_as<typename Shifted::Raw>(pack)) {
-    Shifted run{};
-    ROWFUSE_UNROLL
-    for (int i = 0; i < count; ++i) run.words[i] = raw.words[i];
-    run.shift = (0U - shift) % sizeof(Word);
-    head = static_cast<int>(run.shift / sizeof(T));
-    if (!trades) return;
-    run.words[count] = shuffle_words(
-        raw.words[0], [](unsigned word) { return __shfl_down_sync(whole_warp, word, 1); });
-    raw = run.aligned();
-  }
-
-  ROWFUSE_DEVICE void store(T* data, bool with_last) const {
-    ROWFUSE_UNROLL
-    for (int i = 0; i < count; ++i) {
-      if (i + 1 < count || with_last) reinterpret_cast<Word*>(data + head)[i] = raw.words[i];
-    }
-  }
-};
+/// The same, reading nothing else. The rest have zero bits.
+template <int N, class T>
+ROWFUSE_HOST_DEVICE ShiftedPack<T, N> load_unshifted(const T* data, int count) {
+  ShiftedPack<T, N> pack{};
+  if (count > 0) pack.words = bits_as<decltype(pack.words)>(load_slots<N>(data, count));
+  return pack;
+}
 
 /// Stores the consecutive packs of `lanes` lanes; `left` counts the values from `data` to the row's
 /// end.
 template <class T, int N>
-ROWFUSE_DEVICE void store_shifted(T* data, [[maybe_unused]] unsigned shift, const Pack<T, N>& pack,
-                                  int left, [[maybe_unused]] int lanes) {
+ROWFUSE_DEVICE void store_shifted(T* data, const Pack<T, N>& pack, int left, int lanes) {
   if (lanes == 1 && left <= 0) return;
   // The slots that are left to store one by one.
   Pack<int, 2> rest{0, slots_of<T>(left < N ? left : N)};  // NOLINT(misc-const-correctness)
+  using Raw = RawPack<T, N>;
+  using Word = typename Raw::Word;
   if constexpr (ShiftedPack<T, N>::can_shift) {
+    // A lane stores the aligned words that start within its pack. The last ends in the next lane's.
+    const unsigned gap = (0U - reinterpret_cast<::cuda::std::uintptr_t>(data)) % sizeof(Word);
+    const int head = static_cast<int>(gap / sizeof(T));
     const bool trades = lanes > 1 && __activemask() == whole_warp;
-    const OwnWords<T, N> own(pack, shift, trades);
-    const int lane = static_cast<int>(threadIdx.x) & (lanes - 1);
-    const int reach = is_packed<T> && own.head > 0 ? N : own.head;
-    if (left >= N + reach && (own.head == 0 || (trades && lane + 1 < lanes))) {
-      own.store(data, /*with_last=*/true);
-      rest[1] = own.head;
+    auto raw = bits_as<Raw>(pack);
+    if (trades) {
+      raw = shifted<alignof(T)>(
+          raw,
+          shuffle_words(raw.words[0],
+                        [](unsigned word) { return __shfl_down_sync(whole_warp, word, 1); }),
+          gap);
     }
-    if (trades && lane > 0 && left >= reach) rest[0] = own.head;
+    const int lane = static_cast<int>(threadIdx.x) & (lanes - 1);
+    const int reach = is_packed<T> && head > 0 ? N : head;
+    if (left >= N + reach && (head == 0 || (trades && lane + 1 < lanes))) {
+      rowfuse::store_pack(data + head, bits_as<Pack<T, N>>(raw));
+      rest[1] = head;
+    }
+    if (trades && lane > 0 && left >= reach) rest[0] = head;
   }
   if (rest[0] >= rest[1]) return;
   const unsigned alone = (1U << rest[1]) - (1U << rest[0]);
@@ -133,36 +116,6 @@ ROWFUSE_DEVICE void store_shifted(T* data, [[maybe_unused]] unsigned shift, cons
   ROWFUSE_UNROLL
   for (int i = 0; i < values.size; ++i) {
     if ((alone >> i & 1U) != 0) reinterpret_cast<Slot<T>*>(data)[i] = values[i];
-  }
-}
-
-/// The same for a whole warp of whole packs. One instruction stores the slots at both ends: one a
-/// slot would keep L2 as busy as half of the packs do.
-template <class T, int N>
-ROWFUSE_DEVICE void store_shifted_warp(T* data, unsigned shift, const Pack<T, N>& pack) {
-  if constexpr (ShiftedPack<T, N>::can_shift) {
-    using Word = typename OwnWords<T, N>::Word;
-    constexpr int per_word = sizeof(Word) / sizeof(T);
-    constexpr int per_pack = Slots<T, N>::size;
-    const auto lane = static_cast<int>(threadIdx.x % warp_size);
-    const OwnWords<T, N> own(pack, shift, /*trades=*/true);
-    own.store(data, own.head == 0 || lane + 1 < warp_size);
-
-    // Lane i takes slot i of the first word if that is in the head, and else of the last.
-    const auto raw = bits_as<RawPack<T, N>>(pack);
-    const bool in_head = lane < own.head;
-    const Word end = shuffle_words(
-        lane == 0 ? Word(raw.words[0]) : Word(raw.words[raw.count - 1]),
-        [=](unsigned word) { return __shfl_sync(whole_warp, word, in_head ? 0 : warp_size - 1); });
-    const auto words = window<(sizeof(T) + 3) / 4, alignof(T)>(
-        bits_as<Pack<unsigned, sizeof(Word) / 2>>(Pack<Word, 2>{end, end}), lane * sizeof(T));
-    const int slot = lane - lane * per_pack + (in_head ? 0 : warp_size * per_pack - per_word);
-    if (lane < per_word && own.head > 0) {
-      reinterpret_cast<Slot<T>*>(data)[slot] =
-          bits_as<Pack<Slot<T>, sizeof words / sizeof(T)>>(words)[0];
-    }
-  } else {
-    store_shifted(data, shift, pack, N, warp_size);
   }
 }
 

@@ -1,69 +1,99 @@
-// Stores the narrow rows of one warp together, through shared memory. One by one, rows that start
-// anywhere would write each sector of L2 many times.
+// Stores packs at any address through shared memory, where a warp lays them out as they will lie in
+// global memory. It then copies whole aligned words, so that L2 sees each sector about once.
 #pragma once
 
 #include <cuda/std/cstdint>
 
 #include "../core/config.cuh"
 #include "../numeric/pack.cuh"
-#include "block_teams.cuh"
+#include "merge_tree.cuh"
 #include "pack_io.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
-/// Copies bytes `begin` to `end`, at least 16, between aligned addresses. `begin` is below 16.
-ROWFUSE_DEVICE void copy_by_warp(char* to, const char* from, unsigned begin, unsigned end,
-                                 unsigned lane) {
-  constexpr unsigned word = sizeof(uint4);
+inline constexpr unsigned word_bytes = sizeof(uint4);
+/// The dynamic shared memory that each thread needs: for its packs, and for the shift of its row.
+inline constexpr unsigned staging_bytes = 64 + word_bytes;
+
+/// How many packs of a thread can be staged at once.
+template <class Pack>
+inline constexpr int stageable_packs = (staging_bytes - word_bytes) / sizeof(Pack);
+
+/// Consecutive bytes, and the lanes that store them.
+struct StagedRun {
+  char* start;
+  unsigned bytes;
+  unsigned lanes;
+  unsigned lane;
+};
+
+/// Copies a run that fills at most `Words` words a lane. `from` is aligned as its start.
+template <class Unit, int Words>
+ROWFUSE_DEVICE void copy_run(const StagedRun& run, const char* from, unsigned shift) {
+  const unsigned head = min((0U - shift) % word_bytes, run.bytes);
+  const unsigned body = (run.bytes - head) / word_bytes * word_bytes;
+  ROWFUSE_UNROLL
+  for (int i = 0; i < Words; ++i) {
+    const unsigned at = head + (run.lane + i * run.lanes) * word_bytes;
+    if (at < head + body)
+      *reinterpret_cast<uint4*>(run.start + at) = *reinterpret_cast<const uint4*>(from + at);
+  }
   ROWFUSE_NO_UNROLL
-  for (unsigned at = (lane + (begin > 0 ? 1 : 0)) * word; at + word <= end; at += warp_size * word)
-    *reinterpret_cast<uint4*>(to + at) = *reinterpret_cast<const uint4*>(from + at);
-  const unsigned at = lane < word ? lane : end / word * word + lane - word;
-  if (lane < word ? begin > 0 && at >= begin : at < end) to[at] = from[at];
+  for (unsigned i = run.lane * sizeof(Unit); i < run.bytes - body; i += run.lanes * sizeof(Unit)) {
+    const unsigned at = i < head ? i : i + body;
+    *reinterpret_cast<Unit*>(run.start + at) = *reinterpret_cast<const Unit*>(from + at);
+  }
 }
 
-template <int Bytes>
-ROWFUSE_DEVICE char* staging_of_warp(unsigned warp) {
-  __shared__ uint4 staging[max_threads_of_shared_block / warp_size][Bytes / sizeof(uint4) + 1];
-  return reinterpret_cast<char*>(staging[warp]);
-}
-
-/// For teams of `lanes` lanes, fewer than a warp. `first` is where a thread's first pack goes, and
-/// `left` counts the values from there to the row's end. It does nothing, and returns false, unless
-/// the whole warp is here and its rows follow each other without a gap, for at least 16 bytes.
-template <class T, int N, int Packs>
-ROWFUSE_DEVICE bool store_adjacent_rows(T* first, const Pack<T, N> (&packs)[Packs], int left,
-                                        int lanes) {
+/// Each `lanes` lanes store `Packs` packs each of one row, dealt to them in turn. `first` is where
+/// a thread's first pack goes, and `left` counts the values from there to the row's end. All lanes
+/// of the warp call it together.
+template <int Packs, class T, int N>
+ROWFUSE_DEVICE void store_staged(T* first, const Pack<T, N>* packs, int left, unsigned lanes) {
   using Address = ::cuda::std::uintptr_t;
   constexpr unsigned pack_bytes = sizeof(Pack<T, N>);
-  if (__activemask() != whole_warp) return false;
-  const unsigned thread = threadIdx.y * lanes + threadIdx.x;
-  const unsigned lane = thread % warp_size;
-  const int cols = left + static_cast<int>(threadIdx.x) * N;
-  const unsigned row_bytes = slots_of<T>(cols) * sizeof(T);
-  const int lane_bits = __popc(lanes - 1);
-  const unsigned offset = (lane >> lane_bits) * row_bytes + threadIdx.x * pack_bytes;
-  const Address start = __shfl_sync(whole_warp, reinterpret_cast<Address>(first), 0);
-  const unsigned bytes = (warp_size >> lane_bits) * row_bytes;
-  if (__all_sync(whole_warp, cols > 0 && bytes >= sizeof(uint4) &&
-                                 reinterpret_cast<Address>(first) == start + offset) == 0)
-    return false;
+  extern __shared__ uint4 staging[];
+  const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
+  const unsigned lane = thread & (lanes - 1);
+  const int cols =
+      min(max(left + static_cast<int>(lane) * N, 0), static_cast<int>(lanes) * Packs * N);
+  unsigned offset = lane * pack_bytes;
+  StagedRun run{reinterpret_cast<char*>(first) - offset,
+                static_cast<unsigned>(slots_of<T>(cols) * sizeof(T)), lanes, lane};
 
-  // Narrower types share the buffer of the 16-bit ones.
-  char* const staging =
-      staging_of_warp<warp_size * Packs*(pack_bytes < 16 ? 16 : pack_bytes)>(thread / warp_size);
-  const unsigned begin = start % sizeof(uint4);
+  if (lanes == warp_size) {
+    if (cols == warp_size * Packs * N && is_pack_aligned<N>(first)) {
+      ROWFUSE_UNROLL
+      for (int p = 0; p < Packs; ++p)
+        rowfuse::store_pack(step_by(first, p * warp_size * N), packs[p]);
+      return;
+    }
+  } else {
+    // Rows that follow each other without a gap make one run.
+    const int lane_bits = __popc(lanes - 1);
+    const unsigned before = (thread % warp_size >> lane_bits) * run.bytes;
+    const Address start = reinterpret_cast<Address>(run.start) - before;
+    const bool follows = __shfl_sync(whole_warp, start, 0) == start && cols > 0;
+    if (__ballot_sync(whole_warp, follows) == whole_warp) {
+      offset += before;
+      run = {run.start - before, (warp_size >> lane_bits) * run.bytes, warp_size,
+             thread % warp_size};
+    }
+  }
+
+  const unsigned shift = reinterpret_cast<Address>(run.start) % word_bytes;
+  char* const staged =
+      reinterpret_cast<char*>(staging) + (thread - run.lane) * staging_bytes + shift;
   ROWFUSE_UNROLL
   for (int p = 0; p < Packs; ++p) {
-    const unsigned at = begin + offset + p * lanes * pack_bytes;
-    store_slots(reinterpret_cast<T*>(staging + at), packs[p], left - p * lanes * N);
+    store_slots(reinterpret_cast<T*>(staged + offset + p * lanes * pack_bytes), packs[p],
+                left - p * static_cast<int>(lanes) * N);
   }
   __syncwarp();
-  copy_by_warp(reinterpret_cast<char*>(first) - offset - begin, staging, begin, begin + bytes,
-               lane);
+  copy_run<Access<alignof(T)>, (Packs * pack_bytes + word_bytes - 1) / word_bytes>(run, staged,
+                                                                                   shift);
   __syncwarp();
-  return true;
 }
 
 }  // namespace detail

@@ -32,6 +32,10 @@ class DeviceTeam {
   static constexpr bool on_host = false;
   /// Holds a square of `block_side` rows and columns, not one row.
   static constexpr bool holds_square = false;
+  /// Whether a kernel with misaligned packs has the shared memory of staged_store.cuh.
+  static constexpr bool has_staging = true;
+  /// Spends an instruction a value so that no branch changes them, which keeps them packed.
+  static constexpr bool adjusts_every_row = false;
 
   [[nodiscard]] ROWFUSE_DEVICE int size() const { return static_cast<int>(blockDim.x); }
   [[nodiscard]] ROWFUSE_DEVICE int lanes() const { return warp_size; }
@@ -66,18 +70,35 @@ ROWFUSE_DEVICE State merge_neighbours(const State& state, const Statistic& stati
                    }));
 }
 
-/// The merge of a whole warp, valid in its first lane.
-template <class State, class Statistic>
+/// The merge of a warp's first `Lanes` lanes, valid in the first. The others hold the identity.
+template <int Lanes = warp_size, class State, class Statistic>
 ROWFUSE_DEVICE State merge_warp(State state, [[maybe_unused]] const Statistic& statistic) {
   if constexpr (has_warp_instruction<Statistic>) {
     state = warp_abs_max(state);
   } else {
     ROWFUSE_UNROLL
-    for (int distance = 1; distance < warp_size; distance *= 2) {
+    for (int distance = 1; distance < Lanes; distance *= 2) {
       state = merge_neighbours(state, statistic, whole_warp, distance);
     }
   }
   return state;
+}
+
+template <class State>
+ROWFUSE_DEVICE State from_lane(const State& state, unsigned lane) {
+  return shuffle_words(state, [=](unsigned word) { return __shfl_sync(whole_warp, word, lane); });
+}
+
+/// For a warp that does the work of two, with a state for each. It takes the first level of both
+/// trees, and lays the results out so that `merge_warp` does the rest and merges the two.
+template <class State, class Statistic>
+ROWFUSE_DEVICE State fold_two_warps(const State& first, const State& second,
+                                    const Statistic& statistic) {
+  const unsigned lane = threadIdx.x % warp_size;
+  const bool odd = lane % 2 != 0;
+  const State got = from_lane(odd ? first : second, lane ^ 1U);
+  return from_lane(statistic(odd ? got : first, odd ? second : got),
+                   2 * lane + lane / (warp_size / 2));
 }
 
 /// Shared memory for the states of up to `Warps` warps, and the last levels of the tree.
@@ -94,23 +115,36 @@ struct WarpStates {
     return slot;
   }
 
+  template <class Statistic>
+  [[nodiscard]] ROWFUSE_DEVICE State get(unsigned warp, const Statistic& statistic) const {
+    State state = statistic.identity();
+    const Slot slot = slots[warp];
+    memcpy(static_cast<void*>(&state), &slot, sizeof state);
+    return state;
+  }
+
   /// Merges the first `count` slots: all of them, or half. Those without a warp hold the identity.
-  /// Every thread does this itself, which is quicker than shuffles and a broadcast.
+  /// Every thread does this itself, which is done sooner than shuffles and a broadcast.
   template <class Statistic>
   ROWFUSE_DEVICE State merge(const Statistic& statistic, unsigned count = Warps) const {
-    const auto get = [&](unsigned warp) {
-      State state = statistic.identity();
-      const Slot slot = slots[warp];
-      memcpy(static_cast<void*>(&state), &slot, sizeof state);
-      return state;
-    };
     if constexpr (has_warp_instruction<Statistic>) {
-      return warp_abs_max(get(threadIdx.x & (count - 1)));
+      return warp_abs_max(get(threadIdx.x & (count - 1), statistic));
     } else {
       constexpr int half = Warps / 2;
-      const State lower = merge_tree<0, half>(get, statistic);
-      return count == half ? lower : statistic(lower, merge_tree<half, half>(get, statistic));
+      const auto at = [&](unsigned warp) { return get(warp, statistic); };
+      const State lower = merge_tree<0, half>(at, statistic);
+      return count == half ? lower : statistic(lower, merge_tree<half, half>(at, statistic));
     }
+  }
+
+  /// The same by shuffles, in half the instructions and fewer registers. It reads no more than
+  /// `count` slots, which may be any number.
+  template <class Statistic>
+  ROWFUSE_DEVICE State merge_in_lanes(const Statistic& statistic, unsigned count) const {
+    const unsigned lane = threadIdx.x % warp_size;
+    const State state =
+        merge_warp<Warps>(lane < count ? get(lane, statistic) : statistic.identity(), statistic);
+    return has_warp_instruction<Statistic> ? state : from_lane(state, 0);
   }
 };
 

@@ -26,7 +26,7 @@ struct Origin {
     char chars[64];
   };
 
-  [[nodiscard]] Text text() const {
+  [[nodiscard]] ROWFUSE_COLD Text text() const {
     Text text{};
     const bool has_prefix = argument == nullptr || *argument != '\0';
     const char* const space = part != nullptr && has_prefix ? " " : "";
@@ -41,7 +41,7 @@ struct Origin {
   }
 
   template <class... Args>
-  Status refuse(const char* problem, Args... args) const {
+  ROWFUSE_COLD Status refuse(const char* problem, Args... args) const {
     return Status::failure(StatusCode::invalid_argument, text().chars, problem, args...);
   }
 };

@@ -42,6 +42,13 @@
 #endif
 #define ROWFUSE_DEVICE __device__ __forceinline__
 
+// Keeps the text of errors out of the code that checks for them.
+#ifdef __GNUC__
+#define ROWFUSE_COLD __attribute__((cold, noinline))
+#else
+#define ROWFUSE_COLD
+#endif
+
 ROWFUSE_NAMESPACE_BEGIN
 
 /// The type of every size, stride and index.

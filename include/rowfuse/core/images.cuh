@@ -12,7 +12,6 @@ ROWFUSE_NAMESPACE_BEGIN
 template <class T, bool ChannelsLast>
 struct Images {
   using value_type = ::cuda::std::remove_const_t<T>;
-  static constexpr bool channels_last = ChannelsLast;
 
   T* data;
   Index samples;

@@ -23,7 +23,8 @@ class [[nodiscard]] Status {
 
   /// A failure whose message reads "subject: problem", the problem formatted as by printf.
   template <class... Args>
-  static Status failure(StatusCode code, const char* subject, const char* problem, Args... args) {
+  ROWFUSE_COLD static Status failure(StatusCode code, const char* subject, const char* problem,
+                                     Args... args) {
     Status status;
     status.code_ = code;
     const int used = std::snprintf(status.message_, capacity, "%.60s: ", subject);

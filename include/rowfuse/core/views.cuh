@@ -273,6 +273,8 @@ ROWFUSE_HOST_DEVICE Vector<const T, Scope> read_only(const Vector<T, Scope>& vie
   return view;
 }
 
+ROWFUSE_HOST_DEVICE None read_only(None absent) { return absent; }
+
 }  // namespace detail
 
 ROWFUSE_NAMESPACE_END

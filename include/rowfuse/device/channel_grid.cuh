@@ -69,7 +69,7 @@ struct ChannelGrid {
   }
 
   [[nodiscard]] ROWFUSE_HOST_DEVICE Index padded_channels() const {
-    return (channels + pack_size - 1) / pack_size * Index{pack_size};
+    return round_up(channels, pack_size);
   }
   [[nodiscard]] Index partials() const { return blocks() * groups_per_slab; }
   /// The first of a group's partial sums from one slab: one for each chunk.

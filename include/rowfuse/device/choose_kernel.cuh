@@ -9,6 +9,7 @@
 #include "grid.cuh"
 #include "kernel_facts.cuh"
 #include "kernels.cuh"
+#include "placement.cuh"
 #include "plan.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
@@ -18,17 +19,24 @@ template <int Packs, bool Aligned, class Team, class Stages>
 static Kernel* in_registers() {
   static Kernel kernel{
       reinterpret_cast<const void*>(register_kernel<Tile<Packs, Aligned>, Team, Stages>),
-      std::is_base_of_v<ClusterLayout<Team>, Team>};
+      std::is_base_of_v<ClusterLayout<Team>, Team>, !Aligned};
+  return &kernel;
+}
+
+template <class Stages>
+static Kernel* wide() {
+  static Kernel kernel{reinterpret_cast<const void*>(wide_kernel<Tile<large_tile, true>, Stages>),
+                       true};
   return &kernel;
 }
 
 /// A call of two passes has its tenth kernel already, and so goes without the aligned one.
 template <bool Aligned, class Stages>
 static Kernel* rereading() {
+  constexpr bool aligned = Aligned && !takes_two_passes<Stages>;
   static Kernel kernel{
-      reinterpret_cast<const void*>(
-          reread_kernel<Tile<large_tile, Aligned && !takes_two_passes<Stages>>, Stages>),
-      true};
+      reinterpret_cast<const void*>(reread_kernel<Tile<large_tile, aligned>, Stages>), true,
+      !aligned};
   return &kernel;
 }
 
@@ -37,14 +45,6 @@ static Kernel* resetting() {
   static Kernel kernel{reinterpret_cast<const void*>(reset_kernel<Stages>)};
   return &kernel;
 }
-
-/// A kernel, and one that spreads each row over a cluster, if there is one. Only a kernel that
-/// `rereads` can take fewer blocks than a row has parts.
-struct Kernels {
-  Kernel* plain;
-  Kernel* spread = nullptr;
-  bool rereads = false;
-};
 
 template <class Stages>
 static Kernels kernels_of_segments(const Grid& grid, bool aligned) {
@@ -59,13 +59,14 @@ static Kernels kernels_of_segments(const Grid& grid, bool aligned) {
 /// For rows that take more than a warp, or four packs.
 template <class Stages>
 static Kernels kernels_of_wide_rows(const Plan& plan, const Grid& grid, bool aligned) {
+  Kernel* const block = in_registers<large_tile, true, LeanBlockTeam, Stages>();
   if (plan.packs_per_thread == large_tile) {
     Kernel* const reread = aligned ? rereading<true, Stages>() : rereading<false, Stages>();
     // Rereading a row that fits sums it in the same order.
-    if (!aligned || plan.residence == Residence::reread) return {reread, reread, true};
-    return {plan.parts > 1 ? reread : in_registers<large_tile, true, BlockTeam, Stages>(),
-            in_registers<large_tile, true, WideClusterTeam, Stages>()};
+    if (!aligned || plan.residence == Residence::reread) return {reread, reread};
+    return {plan.parts > 1 ? reread : block, wide<Stages>()};
   }
+  if (grid.packs == large_tile) return {block};
   if (grid.teams_per_block > 1) return {in_registers<small_tile, true, SharingTeam, Stages>()};
   return {plan.threads_per_row <= HalfBlockTeam::max_size
               ? in_registers<small_tile, true, HalfBlockTeam, Stages>()
@@ -81,7 +82,7 @@ static Kernels choose_kernels([[maybe_unused]] const Plan& plan, [[maybe_unused]
                     : in_registers<large_tile, false, SquareTeam, Stages>()};
   } else if constexpr (any_reduces<Stages>) {
     const bool small = plan.packs_per_thread == small_tile;
-    if (small && !aligned) return {in_registers<small_tile, false, AnyTeam, Stages>()};
+    if (small && !aligned) return {in_registers<small_tile, false, AnyLeanTeam, Stages>()};
     if constexpr (!any_keeps_row<Stages>) {
       if (!small || plan.threads_per_row > warp_size)
         return kernels_of_wide_rows<Stages>(plan, grid, aligned);

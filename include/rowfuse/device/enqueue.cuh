@@ -24,9 +24,16 @@ struct LaunchShape {
   Together together;
 };
 
-/// Each team of `grid` over `cluster_size` blocks.
-inline LaunchShape shape_of(const Grid& grid, int cluster_size = 1) {
+/// The blocks of a cluster lie along x, and the clusters along y and then z.
+inline LaunchShape shape_of_clusters(Index count, int size, dim3 threads) {
   constexpr Index max_height = 65535;
+  const Index depth = divide_up(count, max_height);
+  return {dim3(size, static_cast<unsigned>(divide_up(count, depth)), static_cast<unsigned>(depth)),
+          threads, size > 1 ? Together::along_x : Together::none};
+}
+
+/// Each team of `grid` over `cluster_size` blocks.
+inline LaunchShape shape_of(const Kernel& kernel, const Grid& grid, int cluster_size = 1) {
   const Index warps = divide_up(grid.team_size / warp_size, grid.parts > 1 ? 1 : cluster_size);
   const dim3 threads = cluster_size > 1 ? dim3(static_cast<unsigned>(warps * warp_size))
                                         : dim3(grid.team_size, grid.teams_per_block);
@@ -36,17 +43,52 @@ inline LaunchShape shape_of(const Grid& grid, int cluster_size = 1) {
                                     max_padding_blocks) /
                                cluster_size;
   const Index count = std::max(grid.blocks() + idle, min_launch_size);
-  if (cluster_size == 1) return {dim3(static_cast<unsigned>(count)), threads, Together::none};
-  const Index depth = divide_up(count, max_height);
-  return {dim3(cluster_size, static_cast<unsigned>(divide_up(count, depth)),
-               static_cast<unsigned>(depth)),
-          threads, Together::along_x};
+  if (!kernel.runs_in_clusters)
+    return {dim3(static_cast<unsigned>(count)), threads, Together::none};
+  return shape_of_clusters(count, cluster_size, threads);
 }
 
-static inline cudaError_t enqueue(const void* function, void** arguments, const LaunchShape& shape,
+inline cudaLaunchAttribute cluster_attribute(const LaunchShape& shape) {
+  cudaLaunchAttribute attribute{};
+  attribute.id = cudaLaunchAttributeClusterDimension;
+  attribute.val.clusterDim = {shape.blocks.x, 1, 1};
+  return attribute;
+}
+
+inline cudaLaunchConfig_t config_of(const Kernel& kernel, const LaunchShape& shape,
+                                    cudaStream_t stream, cudaLaunchAttribute* attributes,
+                                    unsigned count) {
+  return {shape.blocks,
+          shape.threads,
+          kernel.shared_bytes(std::size_t{shape.threads.x} * shape.threads.y),
+          stream,
+          attributes,
+          count};
+}
+
+/// Set before each use, because cudaDeviceReset forgets it.
+static inline cudaError_t allow_cluster_size(const Kernel& kernel, const LaunchShape& shape) {
+  return shape.blocks.x > portable_cluster_size ? allow_large_clusters(kernel.function)
+                                                : cudaSuccess;
+}
+
+static inline cudaError_t count_resident_clusters(const Kernel& kernel, const LaunchShape& shape,
+                                                  int& clusters) {
+  if (const cudaError_t error = allow_cluster_size(kernel, shape); error != cudaSuccess)
+    return error;
+  cudaLaunchAttribute attribute = cluster_attribute(shape);
+  const cudaLaunchConfig_t config = config_of(kernel, shape, nullptr, &attribute, 1);
+  return cudaOccupancyMaxActiveClusters(&clusters, kernel.function, &config);
+}
+
+inline bool is_dependent(const LaunchOptions& options, KernelFacts facts) {
+  return options.dependent_launch && facts.has_sm90_features();
+}
+
+static inline cudaError_t enqueue(const Kernel& kernel, void** arguments, const LaunchShape& shape,
                                   bool dependent, cudaStream_t stream) {
   cudaLaunchAttribute attributes[2] = {};
-  cudaLaunchConfig_t config{shape.blocks, shape.threads, 0, stream, attributes, 0};
+  cudaLaunchConfig_t config = config_of(kernel, shape, stream, attributes, 0);
   if (dependent) {
     cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
     attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
@@ -57,16 +99,11 @@ static inline cudaError_t enqueue(const void* function, void** arguments, const 
     attribute.id = cudaLaunchAttributeCooperative;
     attribute.val.cooperative = 1;
   } else if (shape.together == Together::along_x) {
-    cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
-    attribute.id = cudaLaunchAttributeClusterDimension;
-    attribute.val.clusterDim = {shape.blocks.x, 1, 1};
-    if (shape.blocks.x > portable_cluster_size) {
-      // Set each time, because cudaDeviceReset forgets it.
-      if (const cudaError_t error = allow_large_clusters(function); error != cudaSuccess)
-        return error;
-    }
+    attributes[config.numAttrs++] = cluster_attribute(shape);
+    if (const cudaError_t error = allow_cluster_size(kernel, shape); error != cudaSuccess)
+      return error;
   }
-  return cudaLaunchKernelExC(&config, function, arguments);
+  return cudaLaunchKernelExC(&config, kernel.function, arguments);
 }
 
 /// Launches a kernel of one parameter, without clusters.
@@ -75,8 +112,8 @@ static inline cudaError_t launch_plain(Kernel& kernel, const void* parameter, co
   KernelFacts facts{};
   if (const cudaError_t error = get_facts(kernel, facts); error != cudaSuccess) return error;
   void* arguments[] = {const_cast<void*>(parameter)};
-  return enqueue(kernel.function, arguments, shape_of(grid),
-                 options.dependent_launch && facts.has_sm90_features(), options.stream);
+  return enqueue(kernel, arguments, shape_of(kernel, grid), is_dependent(options, facts),
+                 options.stream);
 }
 
 /// The Status carries the error, so the caller's next cudaGetLastError() should not.

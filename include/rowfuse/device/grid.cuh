@@ -69,8 +69,11 @@ constexpr Grid make_grid(Index rows, Index cols, const Plan& plan, Index segment
           plan.parts};
 }
 
-constexpr Grid grid_of_rows(Index rows, Index cols, const Plan& plan) {
-  return make_grid(rows, cols, plan, 1, plan.packs_per_thread == small_tile);
+constexpr Grid grid_of_rows(Index rows, Index cols, const Plan& plan, bool aligned = true) {
+  // Warps that shift their packs have no instructions to spare for a barrier of their own.
+  const bool can_share =
+      plan.packs_per_thread == small_tile && (aligned || plan.threads_per_row <= warp_size);
+  return make_grid(rows, cols, plan, 1, can_share);
 }
 
 /// Whether a large input is held up by instructions, so that four packs should share a thread's
@@ -129,28 +132,34 @@ constexpr int cluster_size_for(const Grid& grid, ColumnCost column, int multipro
   return size == 1 && most > 1 && cost > 2 * min_cost_to_spread && few_waves ? 2 : size;
 }
 
-/// The rows that a cooperative launch takes at a time.
-struct Wave {
-  int blocks_per_row;
-  int rows;
-  /// Whether L2 holds this wave, its output and the next.
-  bool cached;
-};
+/// As few teams as take the least rounds, if `most` run at once.
+constexpr Index teams_at_once(Index teams, Index most) {
+  return divide_up(teams, divide_up(teams, std::max<Index>(most, 1)));
+}
 
-/// As few rows as fill the device, so that each sweep finds them in L2. If it cannot, or if L2
-/// holds all rows, a block rather takes many parts, which share its fixed work.
-constexpr Wave wave_of(const Grid& grid, ColumnCost column, int resident_blocks, Index l2_bytes) {
+/// The blocks for each row of a cooperative launch that rereads. Where rows are many, a block takes
+/// many parts, which share its fixed work.
+constexpr int blocks_per_reread_row(const Grid& grid, int resident_blocks) {
   constexpr int min_blocks_per_row = 8;
-  const int blocks = std::min(resident_blocks, Mailboxes::max_blocks);
-  const Index row_bytes = grid.cols_per_team * column.bits_read / 8;
-  int per_row = grid.parts;
-  while (per_row > blocks && per_row > 1) per_row /= 2;
-  const bool cached = blocks / per_row * row_bytes <= l2_bytes / 4;
-  if (!cached || grid.teams * row_bytes <= l2_bytes / 5 * 2) {
-    while (per_row > min_blocks_per_row && per_row * grid.teams > blocks) per_row /= 2;
+  int blocks = grid.parts;
+  while (blocks > 1 && (blocks > resident_blocks ||
+                        (blocks > min_blocks_per_row && blocks * grid.teams > resident_blocks)))
+    blocks /= 2;
+  return blocks;
+}
+
+/// A large input whose groups are quantized after a norm is held up by instructions. Four packs a
+/// thread halve the fixed work, unless they leave more lanes idle. The rows keep their bits.
+constexpr Grid doubled_if_it_pays(Grid grid, ColumnCost column) {
+  const Index threads = round_up(grid.team_size / 2, warp_size);
+  if (grid.packs == small_tile && column.bits_read <= 16 &&
+      grid.cols_per_team >= min_cols_per_block &&
+      grid.teams * grid.cols_per_team >= min_values_for_large_tiles / 2 &&
+      2 * threads <= grid.team_size + grid.team_size / 7) {
+    grid.team_size = static_cast<int>(threads);
+    grid.packs = large_tile;
   }
-  const Index waves = divide_up(grid.teams, std::max(blocks / per_row, 1));
-  return {per_row, static_cast<int>(divide_up(grid.teams, waves)), cached};
+  return grid;
 }
 
 }  // namespace detail

@@ -4,7 +4,9 @@
 #include <cuda_runtime.h>
 
 #include <atomic>
+#include <cstddef>
 
+#include "../collective/staged_store.cuh"
 #include "../core/config.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
@@ -14,8 +16,6 @@ namespace detail {
 struct alignas(8) KernelFacts {
   unsigned char ptx_version;
   unsigned char registers;
-  /// The whole blocks that fit a multiprocessor, for a kernel that runs in clusters; else 1.
-  unsigned char resident_blocks;
   /// The largest cluster of whole blocks, for a kernel that runs in clusters; else 1.
   unsigned char cluster_size;
   short multiprocessors;
@@ -31,7 +31,13 @@ struct Kernel {
 
   const void* function;
   bool runs_in_clusters = false;
+  bool has_staging = false;
   std::atomic<KernelFacts> known[cached_devices] = {};
+
+  /// The dynamic shared memory of a block.
+  [[nodiscard]] std::size_t shared_bytes(std::size_t threads) const {
+    return has_staging ? threads * staging_bytes : 0;
+  }
 };
 
 static inline cudaError_t allow_large_clusters(const void* function) {
@@ -58,22 +64,13 @@ static inline cudaError_t get_facts(Kernel& kernel, KernelFacts& facts) {
   if (error != cudaSuccess) return error;
 
   facts = {static_cast<unsigned char>(attributes.ptxVersion),
-           static_cast<unsigned char>(attributes.numRegs),
-           1,
-           1,
-           static_cast<short>(multiprocessors),
+           static_cast<unsigned char>(attributes.numRegs), 1, static_cast<short>(multiprocessors),
            static_cast<short>(l2_bytes / (1 << 20))};
-  if (kernel.runs_in_clusters) {
-    int blocks = 1;
-    error = cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel.function,
-                                                          attributes.maxThreadsPerBlock, 0);
-    if (error != cudaSuccess) return error;
-    facts.resident_blocks = static_cast<unsigned char>(blocks);
-  }
   if (kernel.runs_in_clusters && facts.has_sm90_features()) {
     cudaLaunchConfig_t config{};
     config.blockDim = dim3(attributes.maxThreadsPerBlock);
     config.gridDim = dim3(attributes.maxThreadsPerBlock);
+    config.dynamicSmemBytes = kernel.shared_bytes(attributes.maxThreadsPerBlock);
     int size = 1;
     error = allow_large_clusters(kernel.function);
     if (error == cudaSuccess)

@@ -29,13 +29,12 @@ struct Work {
   IndexDivisor by_segments;
   /// Of a row's last segment.
   int last_cols;
-  /// In this many rows after the first, every shifted pack has room around it.
-  unsigned inner_rows;
   unsigned early_teams;
-  short parts;
-  short blocks_per_row;
+  /// The parts that each block reads.
+  int own_parts;
   bool pads;
   bool measuring;
+  bool doubled;
   /// The launch only clears `boxes`, for the next.
   bool clears;
   Index part_cols;
@@ -78,10 +77,6 @@ ROWFUSE_DEVICE Share share_of(const Work& work, [[maybe_unused]] const Team& tea
   }
 }
 
-ROWFUSE_DEVICE bool is_inner_row(const Work& work, Index row) {
-  return static_cast<unsigned>(row) - 1 < work.inner_rows;
-}
-
 /// Spreads a job over all threads of the grid, the last first: they are the likeliest to be idle.
 template <class Job>
 ROWFUSE_DEVICE void share_over_grid(Job job) {
@@ -119,11 +114,11 @@ inline constexpr int min_blocks<Tile<small_tile, true>, HalfBlockTeam, Stages> =
 template <class Stages>
 inline constexpr int min_blocks<Tile<small_tile, true>, LaneTeam, Stages> =
     any_keeps_row<Stages> ? 0 : 1;
-template <int Packs, bool Aligned, class Stages>
-inline constexpr int min_blocks<Tile<Packs, Aligned>, AnyTeam, Stages> = 0;
+template <class Tile, class Warps, class Stages>
+inline constexpr int min_blocks<Tile, EitherTeam<Warps>, Stages> = 0;
 // A block that waits for its cluster needs another beside it, even at the price of a few spills.
 template <bool Aligned, class Stages>
-inline constexpr int min_blocks<Tile<large_tile, Aligned>, WideClusterTeam, Stages> =
+inline constexpr int min_blocks<Tile<large_tile, Aligned>, WideTeam, Stages> =
     column_cost<Stages>.bits_held <= 48 ? 2 : 1;
 template <class Tile, class Stages>
 inline constexpr int min_blocks<Tile, SquareTeam, Stages> = 2;
@@ -147,22 +142,42 @@ static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, Team, 
   write_padding(stages, work);
   if (index >= work.teams) return;
   typename Tile::Values values{};
-  const RowPass<Team> pass{team, work.width, is_measuring<Stages>(work)};
-  if constexpr (!Tile::aligned && !Team::holds_square && !any_keeps_row<Stages>) {
-    // The warps of a team then meet at one barrier from two places, which bar.sync allows.
-    if (tile.is_inner(is_inner_row(work, share.row), share.first_col + tile.first_col())) {
-      run_in_registers(stages, cursors, pass, tile.as_inner(), values);
-      return;
-    }
-  }
+  const RowPass<Team> pass{team, work.width, is_measuring<Stages>(work), work.doubled};
   run_in_registers(stages, cursors, pass, tile, values);
 }
 
+/// The blocks of a row go on to further rows, for which they find their weights in L1.
 template <class Tile, class Stages>
-static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, WideClusterTeam, Stages>))
+static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, WideTeam, Stages>))
+    wide_kernel(const __grid_constant__ Stages stages, const Work work) {
+  if (takes_two_passes<Stages>) release_next_kernel();
+  WideTeam team(work.boxes);
+  const Tile tile(static_cast<int>(work.width.cols), team.thread(), warp_size);
+  const auto cursors_of_row = [&](Index index) {
+    return cursors_at(
+        stages, {share_of<Tile, Stages>(work, team, index).row, tile.first_col(), work.width.cols});
+  };
+  auto index = static_cast<unsigned>(team.index());
+  if (index < work.early_teams)
+    prefetch_operands(cursors_of_row(index), tile, /*weights=*/index == 0);
+  take_turn();
+  write_padding(stages, work);
+  ROWFUSE_NO_UNROLL
+  for (; index < work.teams; index += gridDim.y * gridDim.z) {
+    const auto cursors = cursors_of_row(index);
+    const auto fetched = fetch_operands(open_operands(cursors), tile, 0);
+    if (index < work.look_ahead.teams) prefetch_ahead(cursors, tile, work.look_ahead);
+    typename Tile::Values values{};
+    run_fetched(stages, fetched, RowPass<WideTeam>{team, work.width, is_measuring<Stages>(work)},
+                tile, values);
+  }
+}
+
+template <class Tile, class Stages>
+static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, WideTeam, Stages>))
     reread_kernel(const __grid_constant__ Stages stages, const Work work) {
   if (takes_two_passes<Stages> || work.clears) release_next_kernel();
-  PartsTeam team(work.parts, work.blocks_per_row, work.boxes);
+  PartsTeam team(work.own_parts, work.boxes);
   using Row = RereadRow<Tile, Stages, PartsTeam>;
   const auto row_of = [&](Index index) { return share_of<Tile, Stages>(work, team, index).row; };
   auto index = static_cast<unsigned>(team.index());
@@ -175,14 +190,8 @@ static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, WideCl
   }
   write_padding(stages, work);
   const RowPass<PartsTeam> pass{team, work.width, is_measuring<Stages>(work)};
-  while (index < work.teams) {
-    const Index row = row_of(index);
-    const bool looks_ahead = work.boxes != nullptr && index + gridDim.y < work.look_ahead.teams;
-    const int step = static_cast<int>(pass.measuring ? -gridDim.y : gridDim.y);
-    Row(stages, pass, row, work.part_cols, is_inner_row(work, row), looks_ahead ? step : 0).run();
-    if (work.boxes == nullptr) return;
-    index += gridDim.y;
-  }
+  for (; index < work.teams; index += gridDim.y * gridDim.z)
+    Row(stages, pass, row_of(index), work.part_cols).run();
 }
 
 template <class Stages>

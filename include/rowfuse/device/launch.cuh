@@ -3,8 +3,6 @@
 
 #include <cuda_runtime.h>
 
-#include <algorithm>
-
 #include "../core/config.cuh"
 #include "../core/pipeline.cuh"
 #include "../core/status.cuh"
@@ -15,6 +13,7 @@
 #include "kernel_facts.cuh"
 #include "kernels.cuh"
 #include "options.cuh"
+#include "placement.cuh"
 #include "plan.cuh"
 #include "prefetch_plan.cuh"
 #include "prepare.cuh"
@@ -23,87 +22,51 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
-/// The kernel that a launch takes, and the blocks that share each team's work.
-struct Choice {
-  Kernel* kernel;
-  KernelFacts facts;
-  int cluster_size;
-};
-
-static inline cudaError_t choose(Kernels kernels, const Grid& grid, ColumnCost column,
-                                 Choice& choice) {
-  choice = {kernels.plain, {}, 1};
-  cudaError_t error = get_facts(*kernels.plain, choice.facts);
-  if (error != cudaSuccess || kernels.spread == nullptr || !choice.facts.has_sm90_features())
-    return error;
-  const int wanted = grid.parts > 1 || kernels.rereads
-                         ? grid.parts
-                         : cluster_size_for(grid, column, choice.facts.multiprocessors);
-  if (wanted == 1) return error;
-
-  KernelFacts facts{};
-  error = get_facts(*kernels.spread, facts);
-  int size = std::min(wanted, max_cluster_size);
-  while (size > facts.cluster_size && size > 1) size /= 2;
-  const bool fits = size == wanted || grid.parts == 1;
-  // With parts, the plain kernel rereads.
-  if (size > 1)
-    choice = fits ? Choice{kernels.spread, facts, size} : Choice{kernels.plain, choice.facts, size};
-  return error;
+template <class Stages>
+static cudaError_t launch_placed(const Stages& stages, const Placement& place, const Grid& grid,
+                                 Work work, const LaunchOptions& options) {
+  const bool dependent = is_dependent(options, place.facts);
+  const Prefetch prefetch =
+      plan_prefetch(grid, column_cost<Stages>, place.facts,
+                    dependent && (work.measuring || !takes_two_passes<Stages>));
+  work.own_parts = grid.parts / place.blocks_per_team;
+  work.early_teams = prefetch.early;
+  // Two passes are served best by leaving L2 to what the first has read.
+  if constexpr (!takes_two_passes<Stages>) {
+    const Index of_round = look_ahead_in_rounds(place.teams_at_once, work.boxes != nullptr);
+    work.look_ahead = plan_look_ahead(
+        stages, grid, place.teams_at_once < grid.teams ? of_round : prefetch.look_ahead);
+  }
+  void* arguments[] = {const_cast<Stages*>(&stages), &work};
+  return enqueue(*place.kernel, arguments, place.shape, dependent, options.stream);
 }
 
-/// Spreads a few rows at a time over all multiprocessors.
-static inline cudaError_t launch_over_device(Kernel& kernel, const void* stages, const Grid& grid,
-                                             ColumnCost column, Work work,
-                                             const LaunchOptions& options) {
-  KernelFacts facts{};
-  if (const cudaError_t error = get_facts(kernel, facts); error != cudaSuccess) return error;
-  const bool dependent = options.dependent_launch && facts.has_sm90_features();
-  const Wave wave = wave_of(grid, column, facts.multiprocessors * facts.resident_blocks,
-                            Index{facts.l2_megabytes} << 20);
-  void* arguments[] = {const_cast<void*>(stages), &work};
+/// By the rereading kernel, because a call may have no more than ten.
+static inline cudaError_t clear_mailboxes(Kernel& reread, const void* stages, Work work,
+                                          bool dependent, cudaStream_t stream) {
   work.clears = true;
-  if (const cudaError_t error = enqueue(
-          kernel.function, arguments, {dim3(min_launch_size), dim3(max_team_size), Together::none},
-          dependent, options.stream);
-      error != cudaSuccess)
-    return error;
-  work.clears = false;
-  work.blocks_per_row = static_cast<short>(wave.blocks_per_row);
-  work.early_teams = dependent ? wave.rows : 0;
-  work.look_ahead.teams = wave.cached ? grid.teams : 0;
-  return enqueue(kernel.function, arguments,
-                 {dim3(wave.blocks_per_row, wave.rows), dim3(grid.team_size), Together::all},
-                 dependent, options.stream);
+  void* arguments[] = {const_cast<void*>(stages), &work};
+  return enqueue(reread, arguments, shape_of_clusters(min_launch_size, 1, dim3(max_team_size)),
+                 dependent, stream);
 }
 
 template <class Stages>
 static cudaError_t launch_pass(const Stages& stages, Kernels kernels, const Grid& grid, Work work,
                                const LaunchOptions& options) {
+  Placement place{};
   if (work.boxes != nullptr) {
-    const cudaError_t error =
-        launch_over_device(*kernels.plain, &stages, grid, column_cost<Stages>, work, options);
+    cudaError_t error = place_over_device(kernels, grid, place);
+    if (error == cudaSuccess)
+      error = clear_mailboxes(*kernels.plain, &stages, work, is_dependent(options, place.facts),
+                              options.stream);
+    if (error == cudaSuccess) error = launch_placed(stages, place, grid, work, options);
     // A green context has fewer multiprocessors than its device. Clusters give the same bits.
     if (error != cudaErrorCooperativeLaunchTooLarge) return error;
     static_cast<void>(cudaGetLastError());
     work.boxes = nullptr;
   }
-  Choice choice{};
-  if (const cudaError_t error = choose(kernels, grid, column_cost<Stages>, choice);
-      error != cudaSuccess)
-    return error;
-  const KernelFacts facts = choice.facts;
-  const bool dependent = options.dependent_launch && facts.has_sm90_features();
-  work.blocks_per_row = static_cast<short>(choice.cluster_size);
-  const Prefetch prefetch = plan_prefetch(
-      grid, column_cost<Stages>, facts, dependent && (work.measuring || !takes_two_passes<Stages>));
-  work.early_teams = prefetch.early;
-  // Two passes are served best by leaving L2 to what the first has read.
-  if constexpr (!takes_two_passes<Stages>)
-    work.look_ahead = plan_look_ahead(stages, grid, prefetch.look_ahead);
-  void* arguments[] = {const_cast<Stages*>(&stages), &work};
-  return enqueue(choice.kernel->function, arguments, shape_of(grid, choice.cluster_size), dependent,
-                 options.stream);
+  const cudaError_t error = place_freely(kernels, grid, column_cost<Stages>, place);
+  return error == cudaSuccess ? launch_placed(stages, place, grid, work, options) : error;
 }
 
 template <class Stages>
@@ -111,9 +74,11 @@ static Status launch_stages(const Stages& stages, Index rows, Index cols, const 
                             Mailboxes* boxes, const LaunchOptions& options) {
   const bool aligned = has_aligned_packs(stages, cols);
   Grid grid = runs_in_squares<Stages> ? grid_of_squares(rows, cols)
-              : any_reduces<Stages>   ? grid_of_rows(rows, cols, plan)
+              : any_reduces<Stages>   ? grid_of_rows(rows, cols, plan, aligned)
                                       : grid_of_segments(rows, cols, column_cost<Stages>, aligned);
   if (any_grouped<Stages> || takes_two_passes<Stages>) grid = with_paired_lanes(grid);
+  if (any_reduces<Stages> && aligned && any_grouped<Stages>)
+    grid = doubled_if_it_pays(grid, column_cost<Stages>);
   grid.padding_jobs = padding_jobs(stages);
   if (grid.blocks() + max_padding_blocks >= IndexDivisor::limit) {
     return Status::failure(StatusCode::unsupported, "input", "needs 2^31 thread blocks or more");
@@ -127,12 +92,11 @@ static Status launch_stages(const Stages& stages, Index rows, Index cols, const 
             static_cast<unsigned>(grid.segments_per_row),
             IndexDivisor(grid.segments_per_row),
             static_cast<int>(cols - (grid.segments_per_row - 1) * segment_cols),
-            aligned ? 0 : count_inner_rows(stages, rows),
             /*early_teams=*/0,
-            static_cast<short>(plan.parts),
-            /*blocks_per_row=*/1,
+            /*own_parts=*/1,
             grid.padding_jobs > 0,
             /*measuring=*/true,
+            any_reduces<Stages> && grid.packs != plan.packs_per_thread,
             /*clears=*/false,
             part_cols(plan, cols),
             boxes,

@@ -12,7 +12,7 @@
 ROWFUSE_NAMESPACE_BEGIN
 
 enum class Residence : unsigned char {
-  registers,  ///< Read once. The row must fit: threads x packs x 8 columns.
+  registers,  ///< Read once, if the GPU can hold it. The row must fit `capacity()`.
   reread,     ///< Read again for each reduction. Any width.
 };
 
@@ -22,7 +22,7 @@ struct Plan {
   int threads_per_row;   ///< A multiple of 32 up to 512; or 1 to 16, a power of two, for 2 packs.
   int packs_per_thread;  ///< Packs of 8 values: 4, or 2 in registers.
   /// How many blocks can share the row, each part with `threads_per_row` threads: a power of two up
-  /// to 128, or 16 in registers. More than 1 needs 4 packs and over 256 threads.
+  /// to 256. More than 1 needs 4 packs and over 256 threads.
   int parts = 1;
 
   /// The columns that the threads hold at once.
@@ -42,7 +42,7 @@ namespace detail {
 // Two packs a thread are the fastest for one row and for many; four serve rows that two cannot.
 inline constexpr int small_tile = 2;
 inline constexpr int large_tile = 4;
-inline constexpr int max_parts = 128;
+inline constexpr int max_parts = 256;
 
 /// The columns of each part. Only the last has a partial tile.
 constexpr Index part_cols(const Plan& plan, Index cols) {
@@ -76,12 +76,9 @@ inline Status check_plan(const Plan& plan, Index cols) {
   const int parts = plan.parts;
   const bool can_cut = !small && threads > max_team_size / 2;
   if (parts < 1 || (parts & (parts - 1)) != 0 ||  // NOLINT(bugprone-signed-bitwise)
-      parts > (!can_cut       ? 1
-               : in_registers ? max_cluster_size
-                              : max_parts)) {
+      parts > (can_cut ? max_parts : 1)) {
     return refuse(
-        "parts is %d; it is 1 or, with 4 packs and over 256 threads, a power of two up to 128 (16 "
-        "in registers)",
+        "parts is %d; it is 1 or, with 4 packs and over 256 threads, a power of two up to 256",
         parts);
   }
   if (in_registers && cols > plan.capacity()) {
@@ -103,7 +100,7 @@ constexpr Plan plan_for(Index cols) {
   while (parts < max_parts && threads > Index{parts} * max_team_size) parts *= 2;
   const Index tiles =
       threads > max_team_size ? round_up(divide_up(threads, max_team_size), parts) : 1;
-  return {parts <= max_cluster_size ? Residence::registers : Residence::reread,
+  return {tiles <= parts ? Residence::registers : Residence::reread,
           static_cast<int>(team_size_for(divide_up(threads, tiles))), packs, parts};
 }
 

@@ -50,6 +50,11 @@ constexpr Prefetch plan_prefetch(const Grid& grid, ColumnCost column, KernelFact
           static_cast<unsigned>(distance * room / range / team_bytes)};
 }
 
+/// In teams, where `at_once` of them take a round of rows. L2 has no room for all of the next.
+constexpr Index look_ahead_in_rounds(Index at_once, bool cooperative) {
+  return cooperative ? at_once / 2 : at_once * 3 / 10;
+}
+
 /// The elements from any row to the one about `rows` further on.
 template <class T>
 ROWFUSE_HOST_DEVICE Index row_distance(const Matrix<T>& view, Index rows) {
@@ -73,7 +78,10 @@ ROWFUSE_HOST_DEVICE LookAhead plan_look_ahead(const Stages& stages, const Grid& 
   const Index rows = per_row == 1 ? teams : teams / per_row;
   if (rows > 0) teams = rows * per_row;
   // The last teams may be cut short, so nothing looks ahead to them.
-  const Index limit = grid.teams - teams - (runs_in_squares<Stages> ? per_row : 1);
+  const Index limit = grid.teams - teams -
+                      (runs_in_squares<Stages> ? per_row
+                       : grid.whole_rows       ? 0
+                                               : 1);
   if (limit <= 0) return ahead;
 
   ahead.teams = limit;

@@ -26,7 +26,9 @@ static Status check_and_run(const Pipeline<Stages...>& pipeline,
     if (Status status = check_plan(plan, pipeline.cols()); !status.ok()) return status;
     if (any_keeps_row<Tuple<Stages...>> &&
         (plan.threads_per_row > warp_size || plan.packs_per_thread != small_tile)) {
-      return Status::failure(StatusCode::unsupported, "rotary",
+      const char* name = nullptr;
+      ((name = Stages::keeps_row ? Stages::name : name), ...);
+      return Status::failure(StatusCode::unsupported, name,
                              "takes rows of up to 512 columns, within one warp");
     }
     if (pipeline.rows() > 0) return run(pipeline.stages, pipeline.rows(), pipeline.cols(), plan);

@@ -116,6 +116,7 @@ class BlockRow {
 
  private:
   struct Team : detail::DeviceTeam<Team> {
+    static constexpr bool has_staging = false;
     BlockAllReduce<Threads> merge;
 
     ROWFUSE_DEVICE explicit Team(TempStorage& scratch) : merge(scratch) {}

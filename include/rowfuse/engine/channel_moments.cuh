@@ -82,10 +82,10 @@ struct PixelRun {
   /// `Size` pixels, whose loads are in flight together.
   template <int Size>
   struct Batch {
-    typename Tile::template Loaded<T> loaded[Size];
+    typename Tile::template Loaded<T> loaded[Size][1];
 
     [[nodiscard]] ROWFUSE_DEVICE float8 operator[](int j) const {
-      return cast_pack<float>(bits_as<Pack<T, pack_size>>(loaded[j].aligned()));
+      return cast_pack<float>(bits_as<Pack<T, pack_size>>(loaded[j][0].aligned()));
     }
   };
 
@@ -95,8 +95,8 @@ struct PixelRun {
     Batch<Size> batch;
     ROWFUSE_UNROLL
     for (int j = 0; j < Size; ++j) {
-      batch.loaded[j] =
-          tile.only_if(done + j < count).load(first + (done + j) * step, 0, /*inner_row=*/false);
+      tile.only_if(done + j < count)
+          .load(first + (done + j) * step, /*inner_row=*/false, batch.loaded[j]);
     }
     return batch;
   }

@@ -90,21 +90,14 @@ struct PackCursor {
       return PackCursor{step_by(first, col), inner_row};
     } else {
       FetchedPacks<T, typename Tile::template Loaded<T>, Tile::packs> fetched;
-      ROWFUSE_UNROLL
-      for (int p = 0; p < Tile::packs; ++p)
-        fetched.raw[p] = tile.load(step_by(first, col), p, inner_row);
+      tile.load(step_by(first, col), inner_row, fetched.raw);
       return fetched;
     }
   }
 
   template <class Tile>
   [[nodiscard]] ROWFUSE_HOST_DEVICE Pack<T, pack_size> pack(const Tile& tile, int p) const {
-    if constexpr (!Tile::aligned) {
-      // Weights mostly are aligned, even where rows are not.
-      if (tile.left(p) >= pack_size && is_pack_aligned<pack_size>(first))
-        return rowfuse::load_pack<pack_size>(step_by(first, tile.offset(p)));
-    }
-    return bits_as<Pack<T, pack_size>>(tile.load(first, p, inner_row).aligned());
+    return bits_as<Pack<T, pack_size>>(tile.load_whole(first, p));
   }
 };
 
@@ -194,8 +187,9 @@ ROWFUSE_HOST_DEVICE GroupCursor<T, Rows, Cols> cursor_at(const GroupView<T, Rows
 template <class T>
 ROWFUSE_HOST_DEVICE PackCursor<T, false> cursor_at(const Matrix<const T>& view, Index row,
                                                    Index col) {
-  return {step_by(view.row(row), col),
-          row > 0 && row + 1 < view.rows() && view.cols() >= pack_size};
+  // In 32 bits, which can only miss some inner rows.
+  const bool inner = static_cast<unsigned>(row) - 1 < static_cast<unsigned>(view.rows()) - 2;
+  return {step_by(view.row(row), col), inner && view.cols() >= pack_size};
 }
 
 template <class T, Per Scope>

@@ -45,20 +45,6 @@ ROWFUSE_HOST_DEVICE bool has_aligned_packs(const Stages& stages, Index cols) {
   return aligned;
 }
 
-/// The rows between the first and the last, if each of them that is read shifted lies between two
-/// others in memory; else 0.
-template <class Stages>
-ROWFUSE_HOST_DEVICE unsigned count_inner_rows(const Stages& stages, Index rows) {
-  bool roomy = rows > 2 && rows < IndexDivisor::limit;
-  for_each_item(stages, [&](const auto& stage) {
-    for_each_item(stage.operands(), [&](const auto& view) {
-      const bool in_order = is_matrix<::cuda::std::decay_t<decltype(view)>> && !stage.indexed;
-      roomy = roomy && (in_order || starts_rows_aligned(view));
-    });
-  });
-  return roomy ? static_cast<unsigned>(rows - 2) : 0;
-}
-
 /// What one column of one row costs.
 struct ColumnCost {
   Index bits_read;   // From matrices.

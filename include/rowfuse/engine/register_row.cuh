@@ -27,20 +27,33 @@ ROWFUSE_DEVICE const float* keep_in_shared_memory(const Tile& tile,
   return row->values;
 }
 
-/// `cursors` stand at the tile's first column.
-template <int... I, class... Stages, class Cursors, class Team, class Tile>
-ROWFUSE_DEVICE void run_in_registers(const TupleItems<IndexList<I...>, Stages...>& stages,
-                                     const Cursors& cursors, const RowPass<Team>& pass,
-                                     const Tile& tile, typename Tile::Values& values) {
-  const auto fetched = fetch_operands(open_operands(cursors), tile, 0);
+template <int... I, class... Stages, class Fetched, class Team, class Tile>
+ROWFUSE_DEVICE void run_fetched(const TupleItems<IndexList<I...>, Stages...>& stages,
+                                const Fetched& fetched, const RowPass<Team>& pass, const Tile& tile,
+                                typename Tile::Values& values) {
   const auto accumulate = [&](Worker /*worker*/, const auto& statistic, const auto& map) {
-    return tile.accumulate(values, statistic, map);
+    if constexpr (Tile::packs == 4 &&
+                  !has_warp_instruction<::cuda::std::decay_t<decltype(statistic)>>) {
+      const auto first = tile.accumulate_pair(values, 0, statistic, map);
+      const auto second = tile.accumulate_pair(values, 2, statistic, map);
+      return pass.doubled ? fold_two_warps(first, second, statistic) : statistic(first, second);
+    } else {
+      return tile.accumulate(values, statistic, map);
+    }
   };
-  const auto adjust = [&](Line line) { adjust_values(values, line); };
+  Line adjustment;
+  const auto adjust = [&](Line line) {
+    if constexpr (Team::adjusts_every_row) {
+      adjustment = line;
+    } else {
+      adjust_values(values, line);
+    }
+  };
   const auto keep = [&](const auto& /*row*/) { return keep_in_shared_memory(tile, values); };
   bool decoded = false;
   const auto run = [&](const auto& stage, const auto& own) {
-    if constexpr (::cuda::std::decay_t<decltype(stage)>::keeps_row && Tile::aligned) {
+    using S = ::cuda::std::decay_t<decltype(stage)>;
+    if constexpr (S::keeps_row && Tile::aligned) {
       if (stage.partner_distance() == tile.offset(1)) {
         with_items(own.operands, [&](const auto&... operands) {
           stage.map_partners(values[0], values[1], operands.pack(tile, 0)...);
@@ -49,10 +62,20 @@ ROWFUSE_DEVICE void run_in_registers(const TupleItems<IndexList<I...>, Stages...
         return;
       }
     }
-    apply_stage<true>(stage, reduce_stage(stage, own, pass, accumulate, adjust, keep), own, pass,
-                      tile, values, decoded);
+    adjustment = {};
+    const auto state = reduce_stage(stage, own, pass, accumulate, adjust, keep);
+    if (Team::adjusts_every_row && S::reduces && !S::is_sink) adjust_values(values, adjustment);
+    apply_stage<true>(stage, state, own, pass, tile, values, decoded);
   };
   (run(item<I>(stages), item<I>(fetched)), ...);
+}
+
+/// `cursors` stand at the tile's first column.
+template <class Stages, class Cursors, class Team, class Tile>
+ROWFUSE_DEVICE void run_in_registers(const Stages& stages, const Cursors& cursors,
+                                     const RowPass<Team>& pass, const Tile& tile,
+                                     typename Tile::Values& values) {
+  run_fetched(stages, fetch_operands(open_operands(cursors), tile, 0), pass, tile, values);
 }
 
 }  // namespace detail

@@ -26,17 +26,12 @@ struct Reduced {
 template <class Tile, class Stages, class Team>
 class RereadRow {
  public:
-  /// `inner_row` is as for `Tile::is_inner`. The last sweep prefetches the row `rows_ahead` further
-  /// on, unless that is 0.
   ROWFUSE_HOST_DEVICE RereadRow(const Stages& stages, const RowPass<Team>& pass, Index row,
-                                Index part_cols, bool inner_row = false, int rows_ahead = 0)
+                                Index part_cols)
       : stages_(stages),
         opened_(open_operands(cursors_at(stages, {row, 0, pass.width.cols}))),
         pass_(pass),
-        row_(row),
-        rows_ahead_(rows_ahead),
-        part_cols_(part_cols),
-        inner_row_(inner_row) {}
+        part_cols_(part_cols) {}
 
   /// Starts to bring a block's first tile of a row into L2.
   ROWFUSE_DEVICE static void prefetch(const Stages& stages, Team& team, Index row, RowWidth width,
@@ -59,7 +54,7 @@ class RereadRow {
       sweep_alone<true>(known, nothing);
     } else if constexpr (done == Stages::size) {
       Team& team = pass_.team;
-      const RowPass<BlockTeam> pass{team.block(), pass_.width, pass_.measuring};
+      const RowPass<LeanBlockTeam> pass{team.block(), pass_.width, pass_.measuring};
       sweep<true, Tile>(pass, pass.team.thread(), team.first_part() * part_cols_,
                         team.own_parts() * part_cols_, known, nothing);
     } else {
@@ -68,11 +63,9 @@ class RereadRow {
         auto of_tile = state;
         sweep<false, Tile>(pass_, worker.thread, worker.part * part_cols_, part_cols_, known,
                            [&](const auto& piece, const auto& values, Index /*col*/, bool last) {
-                             // Going on from the identity would make ptxas wait for each load in
-                             // turn.
-                             of_tile = piece.packs == Tile::packs
-                                           ? piece.accumulate(values, statistic, map)
-                                           : piece.accumulate_onto(of_tile, values, statistic, map);
+                             const auto of_piece = piece.accumulate(values, statistic, map);
+                             of_tile = piece.packs == Tile::packs ? of_piece
+                                                                  : statistic(of_tile, of_piece);
                              if (!last) return;
                              state = statistic(state, of_tile);
                              of_tile = statistic.identity();
@@ -102,18 +95,9 @@ class RereadRow {
     return count < limit ? static_cast<int>(count) : limit;
   }
 
-  /// A block has one tile's loads in flight at a time, which is too few to keep memory busy.
-  template <bool Write, class Run>
-  ROWFUSE_HOST_DEVICE void look_ahead([[maybe_unused]] const Run& tile, [[maybe_unused]] Index col,
-                                      [[maybe_unused]] int step) const {
-    if constexpr (!Team::on_host) {
-      const Index cols = pass_.width.cols;
-      const Index own_end = (pass_.team.first_part() + pass_.team.own_parts()) * part_cols_;
-      const Position ahead{row_ + (Write ? rows_ahead_ : 0), Write ? col : col + step, cols};
-      if (Write ? rows_ahead_ != 0 : ahead.col < own_end && ahead.col + step <= cols) {
-        prefetch_operands(cursors_at(stages_, ahead), tile, /*weights=*/false);
-      }
-    }
+  /// Past the last column of this block's parts.
+  [[nodiscard]] ROWFUSE_DEVICE Index own_end() const {
+    return min((pass_.team.first_part() + pass_.team.own_parts()) * part_cols_, pass_.width.cols);
   }
 
   /// Where the order does not matter, one host thread takes runs that hold whole groups.
@@ -145,15 +129,6 @@ class RereadRow {
     using Piece = ::cuda::std::conditional_t<shifts || (Write && !Team::on_host),
                                              detail::Tile<2, Run::aligned>, Run>;
     constexpr int pieces = Run::packs / Piece::packs;
-    const auto run_piece = [&](const Piece& tile, Index col, bool last) {
-      const auto fetched = fetch_operands(tuple_of(item<I>(opened_)...), tile, col);
-      typename Piece::Values values{};
-      bool decoded = false;
-      (replay<Write>(item<I>(stages_), item<I>(states), item<I>(fetched), pass, tile, values,
-                     decoded),
-       ...);
-      finish(tile, values, col, last);
-    };
     ROWFUSE_NO_UNROLL
     for (Index first = begin; first < end; first += step) {
       ROWFUSE_NO_UNROLL
@@ -162,14 +137,18 @@ class RereadRow {
         const Piece tile(at_most(end - first, step), thread + skipped_warps * warp_size,
                          pass.team.lanes());
         const Index col = first + tile.first_col();
-        look_ahead<Write>(tile, col, step);
-        if constexpr (shifts) {
-          if (tile.is_inner(inner_row_, col)) {
-            run_piece(tile.as_inner(), col, piece + 1 == pieces);
-            continue;
-          }
+        if constexpr (!Write && !Team::on_host) {
+          // A block has one tile's loads in flight at a time, too few to keep memory busy.
+          if (first + 2 * Index{step} <= own_end())
+            (item<I>(opened_).prefetch_along(tile, col + step), ...);
         }
-        run_piece(tile, col, piece + 1 == pieces);
+        const auto fetched = fetch_operands(tuple_of(item<I>(opened_)...), tile, col);
+        typename Piece::Values values{};
+        bool decoded = false;
+        (replay<Write>(item<I>(stages_), item<I>(states), item<I>(fetched), pass, tile, values,
+                       decoded),
+         ...);
+        finish(tile, values, col, piece + 1 == pieces);
       }
     }
   }
@@ -177,10 +156,7 @@ class RereadRow {
   const Stages& stages_;
   decltype(open_operands(cursors_at(::cuda::std::declval<const Stages&>(), {}))) opened_;
   RowPass<Team> pass_;
-  Index row_;
-  int rows_ahead_;
   Index part_cols_;
-  bool inner_row_;
 };
 
 }  // namespace detail

@@ -72,6 +72,17 @@ struct StageCursors {
     for_each_item(operands, [&](const auto& cursor) { cursor.prefetch(tile, weights); });
   }
 
+  /// The matrices alone, `by` columns further on.
+  template <class Tile>
+  ROWFUSE_DEVICE void prefetch_along(const Tile& tile, Index by) const {
+    for_each_item(operands, [&]([[maybe_unused]] auto cursor) {
+      if constexpr (reads_matrix<decltype(cursor)>) {
+        cursor.first = step_by(cursor.first, by);
+        cursor.prefetch(tile.only_if(present), /*weights=*/false);
+      }
+    });
+  }
+
   /// `matrices` counts those of the stages so far.
   template <class Tile>
   ROWFUSE_DEVICE void look_ahead(const Tile& tile, const LookAhead& ahead, int& matrices) const {

@@ -35,6 +35,8 @@ struct RowPass {
   RowWidth width;
   /// Sinks write nothing, but raise the scales that rows share.
   bool measuring;
+  /// Each warp, with four packs a thread, does the work of two warps of the plan.
+  bool doubled = false;
 };
 
 /// A row as a reducing stage sees it. `accumulate(worker, statistic, map)` gives a thread's state.
@@ -126,10 +128,8 @@ ROWFUSE_HOST_DEVICE void run_sink(const S& stage, [[maybe_unused]] const State& 
                                   const Fetched& fetched, [[maybe_unused]] Team& team,
                                   const Tile& tile, const typename Tile::Values& values) {
   using Element = ::cuda::std::remove_reference_t<decltype(*fetched.target)>;
-  // Wider types would take too much shared memory.
-  constexpr bool may_stage = !Tile::aligned && sizeof(Element) <= sizeof(float) &&
-                             sizeof(Element) == alignof(Element) &&
-                             ::cuda::std::is_same_v<Team, AnyTeam>;
+  constexpr int stageable = stageable_packs<Pack<Element, pack_size>>;
+  constexpr bool may_stage = !Tile::aligned && Team::has_staging && stageable > 0;
   // NOLINTNEXTLINE(misc-const-correctness): written only where it may stage.
   [[maybe_unused]] Pack<Element, pack_size> packs[Tile::packs];
   const auto write = [&](int p, const auto& with_state, const auto& with_operands) {
@@ -155,11 +155,12 @@ ROWFUSE_HOST_DEVICE void run_sink(const S& stage, [[maybe_unused]] const State& 
     for (int p = 0; p < Tile::packs; ++p) write(p, state, fetched);
   }
   if constexpr (may_stage) {
-    if (tile.lanes() < warp_size &&
-        store_adjacent_rows(fetched.target, packs, tile.left(0), tile.lanes()))
-      return;
+    constexpr int at_once = stageable > 1 ? 2 : 1;
     ROWFUSE_UNROLL
-    for (int p = 0; p < Tile::packs; ++p) tile.store(fetched.target, p, packs[p]);
+    for (int p = 0; p < Tile::packs; p += at_once) {
+      store_staged<at_once>(step_by(fetched.target, tile.offset(p)), packs + p, tile.left(p),
+                            tile.lanes());
+    }
   }
 }
 

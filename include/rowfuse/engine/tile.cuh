@@ -57,25 +57,6 @@ class Tile {
   [[nodiscard]] ROWFUSE_HOST_DEVICE Tile only_if(bool present) const {
     Tile tile = *this;
     if (!present) tile.left_ = -capacity(warp_size);
-    tile.inner_ = inner_ && present;
-    return tile;
-  }
-
-  /// Whether this is a whole warp, whose packs are whole and have room around them in every buffer.
-  /// `inner_row` promises that room, and `col` is the column of the thread's first value.
-  [[nodiscard]] ROWFUSE_DEVICE bool is_inner(bool inner_row, Index col) const {
-    const int least = inner_row ? pack_size : 2 * pack_size;
-    return lanes() == warp_size &&
-           __all_sync(whole_warp, left(Packs - 1) >= least && (inner_row || col > 0)) != 0;
-  }
-
-  /// The same tile if it `is_inner`, in constants, so that the compiler drops all that deals with
-  /// edges: a third of the instructions.
-  [[nodiscard]] ROWFUSE_DEVICE Tile as_inner() const {
-    Tile tile = *this;
-    tile.pack_step_ = warp_size * pack_size;
-    tile.left_ = 2 * capacity(warp_size);
-    tile.inner_ = true;
     return tile;
   }
 
@@ -86,17 +67,40 @@ class Tile {
   /// `first` points at the thread's first value. `inner_row` says that the view has rows before and
   /// after this one. A pack of padding alone reads as zero bits.
   template <class T>
-  ROWFUSE_HOST_DEVICE Loaded<T> load(const T* first, int p, [[maybe_unused]] bool inner_row) const {
-    const T* const data = step_by(first, offset(p));
+  ROWFUSE_HOST_DEVICE void load(const T* first, [[maybe_unused]] bool inner_row,
+                                Loaded<T> (&loaded)[Packs]) const {
     if constexpr (Aligned) {
-      RawPack<T, pack_size> raw{};
-      if (holds(p)) raw = load_raw<pack_size>(data);
-      return raw;
+      ROWFUSE_UNROLL
+      for (int p = 0; p < Packs; ++p) loaded[p] = load_whole(first, p);
     } else {
-      const bool within_row = first_col_ + offset(p) > 0 && left(p) >= 2 * pack_size;
-      return load_shifted<pack_size>(data, Loaded<T>::shift_of(first), left(p),
-                                     inner_ || inner_row || within_row);
+#ifdef __CUDA_ARCH__
+      const bool starts_whole = first_col_ > 0 || Loaded<T>::shift_of(first) == 0;
+      if (Loaded<T>::can_shift &&
+          (inner_row || (starts_whole && left(Packs - 1) >= 2 * pack_size))) {
+        ROWFUSE_UNROLL
+        for (int p = 0; p < Packs; ++p)
+          loaded[p] = load_shifted<pack_size>(step_by(first, offset(p)), Loaded<T>::shift_of(first),
+                                              left(p));
+        return;
+      }
+#endif
+      ROWFUSE_UNROLL
+      for (int p = 0; p < Packs; ++p)
+        loaded[p] = load_unshifted<pack_size>(step_by(first, offset(p)), left(p));
     }
+  }
+
+  /// One pack, in a buffer that mostly is aligned even where others are not.
+  template <class T>
+  ROWFUSE_HOST_DEVICE RawPack<T, pack_size> load_whole(const T* first, int p) const {
+    const T* const data = step_by(first, offset(p));
+    RawPack<T, pack_size> raw{};
+    if (Aligned ? holds(p) : left(p) >= pack_size && is_pack_aligned<pack_size>(first)) {
+      raw = load_raw<pack_size>(data);
+    } else if (!Aligned && holds(p)) {
+      raw = load_slots<pack_size>(data, left(p));
+    }
+    return raw;
   }
 
   /// All threads of the team call it together.
@@ -105,11 +109,7 @@ class Tile {
     T* const data = step_by(first, offset(p));
 #ifdef __CUDA_ARCH__
     if constexpr (!Aligned) {
-      if (inner_) {
-        store_shifted_warp(data, Loaded<T>::shift_of(first), pack);
-      } else {
-        store_shifted(data, Loaded<T>::shift_of(first), pack, left(p), lanes());
-      }
+      store_shifted(data, pack, left(p), lanes());
     } else if constexpr (sizeof pack == 2 * sizeof(uint4)) {
       store_coalesced(data, pack, left(p), lanes());
     } else if (holds(p)) {
@@ -120,28 +120,27 @@ class Tile {
 #endif
   }
 
-  /// The statistic of `map(value)` over the tile, without the padding.
+  /// The statistic of `map(value)` over the tile, without the padding. Pairs of packs merge first.
   template <class Statistic, class Map = Unchanged>
   ROWFUSE_HOST_DEVICE auto accumulate(const Values& values, const Statistic& statistic,
                                       const Map& map = {}) const {
-    auto total = statistic.identity();
+    auto total = accumulate_pair(values, 0, statistic, map);
     ROWFUSE_UNROLL
-    for (int p = 0; p < Packs; ++p) {
-      // Each pack starts afresh: the chains are independent, and rounding errors stay small.
-      const auto state = accumulate_pack(values, p, statistic, map);
-      if (holds(p)) total = p == 0 ? state : statistic(total, state);
-    }
+    for (int p = 2; p < Packs; p += 2)
+      total = statistic(total, accumulate_pair(values, p, statistic, map));
     return total;
   }
 
-  /// The same, going on from the `total` of earlier packs.
-  template <class State, class Statistic, class Map>
-  ROWFUSE_HOST_DEVICE State accumulate_onto(State total, const Values& values,
-                                            const Statistic& statistic, const Map& map) const {
+  /// The same over packs `p` and `p + 1`.
+  template <class Statistic, class Map>
+  ROWFUSE_HOST_DEVICE auto accumulate_pair(const Values& values, int p, const Statistic& statistic,
+                                           const Map& map) const {
+    // Each pack starts afresh: the chains are independent, and rounding errors stay small.
+    auto total = statistic.identity();
     ROWFUSE_UNROLL
-    for (int p = 0; p < Packs; ++p) {
-      const auto state = accumulate_pack(values, p, statistic, map);
-      if (holds(p)) total = statistic(total, state);
+    for (int each = p; each < p + 2 && each < Packs; ++each) {
+      const auto state = accumulate_pack(values, each, statistic, map);
+      if (holds(each)) total = each == p ? state : statistic(total, state);
     }
     return total;
   }
@@ -162,7 +161,6 @@ class Tile {
   int first_col_;
   int pack_step_;
   int left_;
-  bool inner_ = false;
 };
 
 }  // namespace detail

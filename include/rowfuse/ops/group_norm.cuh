@@ -72,12 +72,6 @@ Table<::cuda::std::remove_const_t<T>, ChannelColumns> by_group(const PerColumn<T
           {pixels, IndexDivisor(pixels)}};
 }
 
-inline None for_reading(None absent) { return absent; }
-template <class T>
-PerColumn<const T> for_reading(const PerColumn<T>& view) {
-  return view;
-}
-
 inline Status check_channels(None /*absent*/, const char* /*name*/, Index /*channels*/) {
   return {};
 }
@@ -175,7 +169,7 @@ static Status launch_group_norm(const Images<T, true>& x, Index groups,
   using Work = ChannelWork<typename Images<T, true>::value_type>;
   const ChannelAffine job{
       Work{x.data, ChannelGrid(x.samples, x.channels, x.pixels, groups), eps, nullptr, nullptr},
-      for_reading(affine.weight), for_reading(affine.bias)};
+      read_only(affine.weight), read_only(affine.bias)};
   return with_channel_lines(job, options, [&](const Work& work) {
     if constexpr (is_uniform<Sink> && !Sink::measures) {
       return launch_channel_stages(work, tuple_of(activation, sink), options);

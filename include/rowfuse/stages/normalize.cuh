@@ -4,6 +4,8 @@
 // would cancel its variance, is reduced again, scaled and shifted.
 #pragma once
 
+#include <cuda/std/cstdint>
+
 #include "../core/config.cuh"
 #include "../numeric/exact.cuh"
 #include "../numeric/format.cuh"
@@ -21,6 +23,29 @@ enum class L2Eps : unsigned char {
 
 namespace detail {
 
+ROWFUSE_HOST_DEVICE int exponent_of(float value) {
+  return static_cast<int>(exact::to_bits(value) >> 23U & 0xFFU);
+}
+
+/// The biased exponent that the root of `squares` would have as a float, were there no limits.
+ROWFUSE_HOST_DEVICE int exponent_of_root(double squares) {
+  return (static_cast<int>(bits_as<::cuda::std::uint64_t>(squares) >> 52U & 0x7FFU) + 1) / 2 - 512 +
+         127;
+}
+
+/// The sum of a row's squares, whatever its size. `rough` is that sum as a float, which tells by
+/// how much to scale the row.
+template <class Row>
+ROWFUSE_HOST_DEVICE double sum_squares_safely(Row& row, float rough) {
+  const int power = rough > 0x1p100F ? -84 : rough < 0x1p-80F ? 100 : 0;
+  const auto two_to = [](int exponent) {
+    return exact::from_bits(static_cast<unsigned>(127 + exponent) << 23U);
+  };
+  const double inverse = exact::to_double(two_to(-power));
+  return exact::to_double(row.all_reduce(SumOfSquares{}, Factor{two_to(power)})) * inverse *
+         inverse;
+}
+
 /// A row's power-of-two prescale, and the eps that goes with it.
 struct Prescale {
   float factor;
@@ -32,15 +57,22 @@ struct Prescale {
     return total >= lowest && total <= 0x1p60F;
   }
 
-  /// Brings the larger of `peak` and sqrt(eps) near 2^32: squares then sum safely, and the final
-  /// factor is below 1, so that a prescaled value underflows only if its result does.
-  [[nodiscard]] ROWFUSE_HOST_DEVICE Prescale fitted_to(float peak) const {
-    const unsigned eps_bits = exact::to_bits(eps) & 0x7FFFFFFFU;
-    const unsigned of_peak = (exact::to_bits(peak) >> 23U) & 0xFFU;
-    const unsigned of_eps = eps_bits == 0 ? 0 : ((eps_bits >> 23U) + 127) / 2;
-    const unsigned wanted = 2 * 127 + 32 - (of_peak > of_eps ? of_peak : of_eps);
-    const float fitted = exact::from_bits((wanted < 254 ? wanted : 254) << 23U);
+  /// Brings the larger of sqrt(eps) and a size with this biased exponent near 2^32: squares then
+  /// sum safely, and the final factor is below 1, so that a prescaled value underflows only if its
+  /// result does.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Prescale fitted_to(int of_size) const {
+    const int of_eps = exact::to_bits(eps) << 1U == 0 ? 0 : (exponent_of(eps) + 127) / 2;
+    const int wanted = 2 * 127 + 32 - (of_size > of_eps ? of_size : of_eps);
+    const float fitted = exact::from_bits(static_cast<unsigned>(wanted < 1     ? 1
+                                                                : wanted < 254 ? wanted
+                                                                               : 254)
+                                          << 23U);
     return {fitted, exact::mul(exact::mul(eps, fitted), fitted)};
+  }
+
+  /// A sum of squares, as if of the prescaled values.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE float of_squares(double squares) const {
+    return exact::to_float(squares * exact::to_double(factor) * exact::to_double(factor));
   }
 
   /// 1 / sqrt(variance + eps), finite for a variance of 0, and 0 for Inf.
@@ -57,14 +89,14 @@ struct RmsRule {
   template <class Row>
   ROWFUSE_HOST_DEVICE Factor operator()(Row& row) const {
     Prescale prescale{1.0F, eps};
-    const float total = exact::fma(row.all_reduce(SumOfSquares{}), row.inverse_cols(), eps);
+    const float squares = row.all_reduce(SumOfSquares{});
+    const float total = exact::fma(squares, row.inverse_cols(), eps);
     float factor = exact::inverse_sqrt(total);
     if (ROWFUSE_UNLIKELY(!prescale.suits(total))) {
-      prescale = prescale.fitted_to(row.all_reduce(AbsMax{}));
-      const Line scale{prescale.factor, -0.0F};
-      const float squares = row.all_reduce(SumOfSquares{}, scale);
-      factor = prescale.inverse_deviation(exact::mul(squares, row.inverse_cols()));
-      row.adjust(scale);
+      const double square = sum_squares_safely(row, squares) * exact::to_double(row.inverse_cols());
+      prescale = prescale.fitted_to(exponent_of_root(square));
+      factor = prescale.inverse_deviation(prescale.of_squares(square));
+      row.adjust({prescale.factor, -0.0F});
     }
     return {factor};
   }
@@ -80,10 +112,11 @@ struct L2Rule {
     Prescale prescale{1.0F, 0.0F};
     float squares = row.all_reduce(SumOfSquares{});
     if (ROWFUSE_UNLIKELY(!prescale.suits(squares) || eps > 0x1p60F)) {
-      prescale = prescale.fitted_to(exact::maximum(row.all_reduce(AbsMax{}), eps));
-      const Line scale{prescale.factor, -0.0F};
-      squares = row.all_reduce(SumOfSquares{}, scale);
-      row.adjust(scale);
+      const double wide = sum_squares_safely(row, squares);
+      prescale = prescale.fitted_to(
+          exponent_of_root(wide + exact::to_double(eps) * exact::to_double(eps)));
+      squares = prescale.of_squares(wide);
+      row.adjust({prescale.factor, -0.0F});
     }
     const float norm = exact::square_root(squares);
     const float scaled_eps = exact::mul(eps, prescale.factor);
@@ -145,7 +178,7 @@ struct LayerRule {
     if (ROWFUSE_UNLIKELY(unusual)) {
       Line centre{1.0F, 0.0F};
       if (!in_range || moments.mean_square < 0x1p-60F) {
-        prescale = prescale.fitted_to(row.all_reduce(AbsMax{}));
+        prescale = prescale.fitted_to(exponent_of(row.all_reduce(AbsMax{})));
         centre.slope = prescale.factor;
         moments.mean = 0.0F;
       }

@@ -1,0 +1,4 @@
+#include "launch_norm.cuh"
+
+template rowfuse::Status extension::launch_norm<extension::Norm::layer, true>(
+    const NormRequest<__half>&, const Fp8Rows&);
