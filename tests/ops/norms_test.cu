@@ -120,6 +120,13 @@ TEST_P(Norms, ClustersThatStayForManyRowsReduceAsOftenAsEachNeeds) {
   check(norm_for(1000, 0, false), x, {{rf::Residence::registers, 288, 4, 8}});
 }
 
+TEST_P(Norms, ThreadsThatTakeSeveralShortRowsMissNone) {
+  const Index rows = place() == Place::gpu ? 1'600'001 : 1001;
+  const Norm norm = norm_for(3, 1e-5);
+  const Values x = values_of(elements_of<float>(random_values(3 * rows, 1)));
+  EXPECT_TRUE(is_normalized(normalized(place(), norm, x), x, 3, norm, reference::f32));
+}
+
 TEST_P(Norms, AnOutlierLeavesSmallValuesTheirPrecision) {
   for (const double outlier : {1e4, 1e20, 3e38}) {
     Values x = random_values(4096, 1, 0, 1e-3);

@@ -36,10 +36,10 @@ void run(Place place, const Pipeline& pipeline,
 }
 
 /// Widths of real models, odd ones, and each side of every change of kernel.
-inline constexpr Index widths[] = {1,     2,     7,     8,      9,      16,    24,   64,   127,
-                                   128,   320,   512,   513,    520,    768,   1024, 2040, 2048,
-                                   2049,  2880,  4096,  4097,   4104,   7168,  8192, 8200, 16383,
-                                   16384, 16385, 16392, 131072, 200000, 262145};
+inline constexpr Index widths[] = {1,    2,     4,     5,     7,     8,      9,      16,    24,
+                                   64,   127,   128,   320,   512,   513,    520,    768,   1024,
+                                   2040, 2048,  2049,  2880,  4096,  4097,   4104,   7168,  8192,
+                                   8200, 16383, 16384, 16385, 16392, 131072, 200000, 262145};
 
 /// Enough rows to fill a block of narrow ones and start another.
 inline Index rows_for(Index cols) { return cols <= 64 ? 261 : cols <= 1024 ? 19 : 3; }

@@ -8,6 +8,18 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
+class OneThread : public DeviceTeam<OneThread> {
+ public:
+  static constexpr bool has_staging = false;
+
+  [[nodiscard]] ROWFUSE_DEVICE int thread() const { return 0; }
+
+  template <class State, class Statistic>
+  ROWFUSE_DEVICE State merge(const State& state, const Statistic& /*statistic*/) const {
+    return state;
+  }
+};
+
 /// A power of two of lanes, up to a warp.
 class LaneTeam : public DeviceTeam<LaneTeam> {
  public:

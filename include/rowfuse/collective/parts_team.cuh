@@ -15,9 +15,14 @@ namespace detail {
 /// are a cluster or, if they have mailboxes, part of a cooperative launch.
 class WideTeam : public ClusterLayout<WideTeam> {
  public:
-  static constexpr bool adjusts_every_row = true;
-
   ROWFUSE_DEVICE explicit WideTeam(Mailboxes* boxes) : cluster_(boxes == nullptr), grid_(boxes) {}
+
+  /// Read afresh each time, or nvcc would keep all that follows from it in registers between rows.
+  [[nodiscard]] ROWFUSE_DEVICE int thread() const {
+    unsigned in_block = 0;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(in_block));
+    return static_cast<int>(blockIdx.x * blockDim.x + in_block);
+  }
 
   template <class State, class Statistic>
   ROWFUSE_DEVICE State merge(State state, const Statistic& statistic) {

@@ -1,6 +1,5 @@
 // Packs at any address, moved as aligned words and shifted in registers. Element by element, each
-// of a pack's eight accesses would touch every line that the warp covers. Callers pass
-// `shift_of(data)`, which is the same for all packs of a row.
+// of a pack's eight accesses would touch every line that the warp covers.
 #pragma once
 
 #include <cuda/std/cstdint>
@@ -14,7 +13,7 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
-/// The widest word that shifted packs move.
+/// For narrow elements, 16-byte words take more selects than they save loads.
 inline constexpr int max_shifted_word = 8;
 
 /// As many bytes as `words` has, from `shift` bytes into it on. `next` follows it.
@@ -55,7 +54,7 @@ struct ShiftedPack {
 };
 
 /// Reads the first `count` elements; the rest are unspecified. It may also read up to a pack before
-/// them, and as much after.
+/// them, and as much after. `shift` is `shift_of(data)`, the same for all packs of a row.
 template <int N, class T>
 ROWFUSE_DEVICE ShiftedPack<T, N> load_shifted(const T* data, unsigned shift, int count) {
   using Shifted = ShiftedPack<T, N>;
@@ -80,11 +79,10 @@ ROWFUSE_HOST_DEVICE ShiftedPack<T, N> load_unshifted(const T* data, int count) {
   return pack;
 }
 
-/// Stores the consecutive packs of `lanes` lanes; `left` counts the values from `data` to the row's
-/// end.
+/// Stores the consecutive packs of a warp that has no shared memory to stage them in. `left` counts
+/// the values from `data` to the row's end.
 template <class T, int N>
-ROWFUSE_DEVICE void store_shifted(T* data, const Pack<T, N>& pack, int left, int lanes) {
-  if (lanes == 1 && left <= 0) return;
+ROWFUSE_DEVICE void store_shifted(T* data, const Pack<T, N>& pack, int left) {
   // The slots that are left to store one by one.
   Pack<int, 2> rest{0, slots_of<T>(left < N ? left : N)};  // NOLINT(misc-const-correctness)
   using Raw = RawPack<T, N>;
@@ -93,7 +91,7 @@ ROWFUSE_DEVICE void store_shifted(T* data, const Pack<T, N>& pack, int left, int
     // A lane stores the aligned words that start within its pack. The last ends in the next lane's.
     const unsigned gap = (0U - reinterpret_cast<::cuda::std::uintptr_t>(data)) % sizeof(Word);
     const int head = static_cast<int>(gap / sizeof(T));
-    const bool trades = lanes > 1 && __activemask() == whole_warp;
+    const bool trades = __activemask() == whole_warp;
     auto raw = bits_as<Raw>(pack);
     if (trades) {
       raw = shifted<alignof(T)>(
@@ -102,9 +100,9 @@ ROWFUSE_DEVICE void store_shifted(T* data, const Pack<T, N>& pack, int left, int
                         [](unsigned word) { return __shfl_down_sync(whole_warp, word, 1); }),
           gap);
     }
-    const int lane = static_cast<int>(threadIdx.x) & (lanes - 1);
+    const int lane = static_cast<int>(threadIdx.x % warp_size);
     const int reach = is_packed<T> && head > 0 ? N : head;
-    if (left >= N + reach && (head == 0 || (trades && lane + 1 < lanes))) {
+    if (left >= N + reach && (head == 0 || (trades && lane + 1 < warp_size))) {
       rowfuse::store_pack(data + head, bits_as<Pack<T, N>>(raw));
       rest[1] = head;
     }

@@ -34,8 +34,6 @@ class DeviceTeam {
   static constexpr bool holds_square = false;
   /// Whether a kernel with misaligned packs has the shared memory of staged_store.cuh.
   static constexpr bool has_staging = true;
-  /// Spends an instruction a value so that no branch changes them, which keeps them packed.
-  static constexpr bool adjusts_every_row = false;
 
   [[nodiscard]] ROWFUSE_DEVICE int size() const { return static_cast<int>(blockDim.x); }
   [[nodiscard]] ROWFUSE_DEVICE int lanes() const { return warp_size; }

@@ -205,11 +205,6 @@ struct ChannelStages {
   Stages stages;
 };
 
-/// The team of a thread that shares nothing.
-struct Alone : DeviceTeam<Alone> {
-  static constexpr bool has_staging = false;
-};
-
 /// A thread keeps its channels' lines in registers for a run of pixels.
 template <class Tile, class T, class Stages>
 static __global__ void __launch_bounds__(ChannelGrid::threads, 3)
@@ -226,7 +221,7 @@ static __global__ void __launch_bounds__(ChannelGrid::threads, 3)
   ROWFUSE_UNROLL
   for (int i = 0; i < 4; ++i)
     terms[i] = rowfuse::load_pack<pack_size>(job.work.term(i).row(share.sample) + share.channel);
-  Alone unused;
+  OneThread unused;
   ROWFUSE_NO_UNROLL
   for (int done = 0; done < share.run.count; done += batch) {
     if (done > 0) loaded = share.run.template load<batch>(done);
@@ -239,7 +234,7 @@ static __global__ void __launch_bounds__(ChannelGrid::threads, 3)
             ApplyLine{}(values[0][i], terms[0][i], terms[1][i], terms[2][i], terms[3][i]);
       const Position position{share.row + (done + j) * grid.height, share.channel, grid.channels};
       run_in_registers(job.stages, cursors_at(job.stages, position),
-                       RowPass<Alone>{unused, RowWidth(1), false},
+                       RowPass<OneThread>{unused, RowWidth(1), false},
                        share.run.tile.only_if(done + j < share.run.count), values);
     }
   }

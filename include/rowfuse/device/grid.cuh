@@ -47,6 +47,8 @@ struct Grid {
   /// False for segments.
   bool whole_rows = true;
   Index padding_jobs = 0;
+  /// If not 0, each team is one thread that takes so many short rows.
+  int short_rows = 0;
 
   [[nodiscard]] constexpr int block_size() const { return team_size * teams_per_block; }
   [[nodiscard]] constexpr Index blocks() const { return divide_up(teams, teams_per_block); }
@@ -116,6 +118,19 @@ constexpr Grid with_paired_lanes(Grid grid) {
   if (grid.team_size == 1) {
     grid.team_size = 2;
     grid.teams_per_block /= 2;
+  }
+  return grid;
+}
+
+/// A row this short costs a thread far less than the general code does.
+inline constexpr int max_short_cols = 4;
+
+/// Where there are rows enough to fill the device, each thread takes several.
+constexpr Grid with_short_rows(Grid grid) {
+  constexpr Index threads_to_fill = Index{1} << 19;
+  if (grid.team_size == 1 && grid.cols_per_team <= max_short_cols) {
+    grid.short_rows = static_cast<int>(std::clamp<Index>(grid.teams / threads_to_fill, 1, 8));
+    grid.teams = divide_up(grid.teams, grid.short_rows);
   }
   return grid;
 }

@@ -79,6 +79,7 @@ static Status launch_stages(const Stages& stages, Index rows, Index cols, const 
   if (any_grouped<Stages> || takes_two_passes<Stages>) grid = with_paired_lanes(grid);
   if (any_reduces<Stages> && aligned && any_grouped<Stages>)
     grid = doubled_if_it_pays(grid, column_cost<Stages>);
+  if (!aligned && can_take_short_rows<Stages>) grid = with_short_rows(grid);
   grid.padding_jobs = padding_jobs(stages);
   if (grid.blocks() + max_padding_blocks >= IndexDivisor::limit) {
     return Status::failure(StatusCode::unsupported, "input", "needs 2^31 thread blocks or more");
@@ -94,9 +95,10 @@ static Status launch_stages(const Stages& stages, Index rows, Index cols, const 
             static_cast<int>(cols - (grid.segments_per_row - 1) * segment_cols),
             /*early_teams=*/0,
             /*own_parts=*/1,
+            grid.short_rows,
             grid.padding_jobs > 0,
             /*measuring=*/true,
-            any_reduces<Stages> && grid.packs != plan.packs_per_thread,
+            /*doubled=*/any_reduces<Stages> && grid.packs != plan.packs_per_thread,
             /*clears=*/false,
             part_cols(plan, cols),
             boxes,

@@ -43,7 +43,7 @@ ROWFUSE_DEVICE void run_fetched(const TupleItems<IndexList<I...>, Stages...>& st
   };
   Line adjustment;
   const auto adjust = [&](Line line) {
-    if constexpr (Team::adjusts_every_row) {
+    if (pass.saves_registers) {
       adjustment = line;
     } else {
       adjust_values(values, line);
@@ -64,7 +64,7 @@ ROWFUSE_DEVICE void run_fetched(const TupleItems<IndexList<I...>, Stages...>& st
     }
     adjustment = {};
     const auto state = reduce_stage(stage, own, pass, accumulate, adjust, keep);
-    if (Team::adjusts_every_row && S::reduces && !S::is_sink) adjust_values(values, adjustment);
+    if (pass.saves_registers && S::reduces && !S::is_sink) adjust_values(values, adjustment);
     apply_stage<true>(stage, state, own, pass, tile, values, decoded);
   };
   (run(item<I>(stages), item<I>(fetched)), ...);

@@ -37,6 +37,8 @@ struct RowPass {
   bool measuring;
   /// Each warp, with four packs a thread, does the work of two warps of the plan.
   bool doubled = false;
+  /// Spends an instruction a value so that no branch changes them, which lets them stay packed.
+  bool saves_registers = false;
 };
 
 /// A row as a reducing stage sees it. `accumulate(worker, statistic, map)` gives a thread's state.

@@ -75,7 +75,7 @@ class Tile {
     } else {
 #ifdef __CUDA_ARCH__
       const bool starts_whole = first_col_ > 0 || Loaded<T>::shift_of(first) == 0;
-      if (Loaded<T>::can_shift &&
+      if (Loaded<T>::can_shift && !is_one_pack() &&
           (inner_row || (starts_whole && left(Packs - 1) >= 2 * pack_size))) {
         ROWFUSE_UNROLL
         for (int p = 0; p < Packs; ++p)
@@ -109,7 +109,11 @@ class Tile {
     T* const data = step_by(first, offset(p));
 #ifdef __CUDA_ARCH__
     if constexpr (!Aligned) {
-      store_shifted(data, pack, left(p), lanes());
+      if (lanes() == warp_size) {
+        store_shifted(data, pack, left(p));
+      } else {
+        rowfuse::store_pack(data, pack, left(p));
+      }
     } else if constexpr (sizeof pack == 2 * sizeof(uint4)) {
       store_coalesced(data, pack, left(p), lanes());
     } else if (holds(p)) {
@@ -158,6 +162,9 @@ class Tile {
   }
 
  private:
+  /// Whether the tile is all that its team holds: a short row, or a pixel's channels.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE bool is_one_pack() const { return Packs == 1 && lanes() == 1; }
+
   int first_col_;
   int pack_step_;
   int left_;

@@ -50,16 +50,17 @@ class StaticDivisor {
     const bool zero_or_infinite = divisor_ == 0.0F || divisor_ > 0x1p100F;
     reciprocal_ = zero_or_infinite ? exact::from_bits(0x7F800000U - exact::to_bits(divisor_))
                                    : exact::reciprocal_of_normal(divisor_);
+    inverse_ = exact::mul(reciprocal_, lift_);
   }
 
   ROWFUSE_HOST_DEVICE float operator()(float x) const {
     // The correction turns Inf into NaN; the plain product is right in just those cases.
-    const float lifted = exact::mul(x, lift_);
-    const float quotient = corrected_quotient(lifted, divisor_, reciprocal_);
-    return quotient == quotient ? quotient : exact::mul(lifted, reciprocal_);
+    const float quotient = corrected_quotient(exact::mul(x, lift_), divisor_, reciprocal_);
+    return quotient == quotient ? quotient : exact::mul(x, inverse_);
   }
 
  private:
+  float inverse_;
   float lift_;
   float divisor_;
   float reciprocal_;

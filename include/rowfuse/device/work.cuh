@@ -1,0 +1,100 @@
+// What a launch tells its kernel, and how a team finds its share of that.
+#pragma once
+
+#include "../collective/cluster_team.cuh"
+#include "../collective/dependent_launch.cuh"
+#include "../collective/grid_exchange.cuh"
+#include "../core/config.cuh"
+#include "../core/stage.cuh"
+#include "../core/views.cuh"
+#include "../engine/shared_scales.cuh"
+#include "../engine/stage_cursors.cuh"
+#include "../engine/stage_runner.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+struct Work {
+  Index teams;
+  Index rows;
+  RowWidth width;
+  unsigned segments_per_row;
+  IndexDivisor by_segments;
+  /// Of a row's last segment.
+  int last_cols;
+  unsigned early_teams;
+  /// The parts that each block reads.
+  int own_parts;
+  /// As in `Grid`.
+  int short_rows;
+  bool pads;
+  bool measuring;
+  /// As in `RowPass`.
+  bool doubled;
+  /// The launch only clears `boxes`, for the next.
+  bool clears;
+  Index part_cols;
+  /// Set if the blocks of a row are no cluster. The grid then takes a few rows at a time.
+  Mailboxes* boxes;
+  LookAhead look_ahead;
+};
+static_assert(sizeof(Work) <= 128, "nvcc reads a larger parameter late, which costs registers");
+
+template <class Stages>
+ROWFUSE_DEVICE bool is_measuring(const Work& work) {
+  return takes_two_passes<Stages> && work.measuring;
+}
+
+/// The part of the matrix that one team takes.
+struct Share {
+  Index row;
+  Index first_col;
+  int cols;
+};
+
+template <class Tile, class Stages, class Team>
+ROWFUSE_DEVICE Share share_of(const Work& work, [[maybe_unused]] const Team& team, Index index) {
+  // Each pass then starts with what the one before it has left in L2.
+  if (is_measuring<Stages>(work)) index = work.teams - 1 - index;
+  if (any_reduces<Stages> || (!Team::holds_square && work.segments_per_row == 1)) {
+    return {index, 0, static_cast<int>(work.width.cols)};
+  }
+  const int capacity =
+      Team::holds_square ? block_side : Tile::capacity(static_cast<int>(blockDim.x));
+  const Index row = work.by_segments.divide(static_cast<unsigned>(index));
+  const auto segment = static_cast<unsigned>(index - row * work.segments_per_row);
+  const Index first_col = Index{segment} * static_cast<unsigned>(capacity);
+  const int cols = segment + 1 == work.segments_per_row ? work.last_cols : capacity;
+  if constexpr (Team::holds_square) {
+    const Index own = row * block_side + team.row();
+    return {own < work.rows ? own : work.rows - 1, first_col, own < work.rows ? cols : 0};
+  } else {
+    return {row, first_col, cols};
+  }
+}
+
+/// Spreads a job over all threads of the grid, the last first: they are the likeliest to be idle.
+template <class Job>
+ROWFUSE_DEVICE void share_over_grid(Job job) {
+  const unsigned block_size = blockDim.x * blockDim.y;
+  const Index workers = Index{gridDim.x} * gridDim.y * gridDim.z * block_size;
+  const Index block = cluster_index() * gridDim.x + blockIdx.x;
+  job(workers - 1 - (block * block_size + Index{threadIdx.y} * blockDim.x + threadIdx.x), workers);
+}
+
+template <class Stages>
+ROWFUSE_DEVICE void write_padding(const Stages& stages, const Work& work) {
+  if (!work.pads) return;
+  share_over_grid([&](Index worker, Index workers) { zero_padding(stages, worker, workers); });
+}
+
+/// Releasing only after the wait keeps a chain from running ahead by more than one kernel, which
+/// would crowd the blocks of later kernels onto few multiprocessors. The three kernels of a
+/// two-pass call do release first: on small inputs, each is over before the next could start.
+ROWFUSE_DEVICE void take_turn() {
+  wait_for_previous_kernel();
+  release_next_kernel();
+}
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END
