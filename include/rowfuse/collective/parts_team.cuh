@@ -19,7 +19,7 @@ class WideTeam : public ClusterLayout<WideTeam> {
 
   /// Read afresh each time, or nvcc would keep all that follows from it in registers between rows.
   [[nodiscard]] ROWFUSE_DEVICE int thread() const {
-    unsigned in_block = 0;
+    unsigned in_block = 0;  // NOLINT(misc-const-correctness): the asm writes it.
     asm volatile("mov.u32 %0, %%tid.x;" : "=r"(in_block));
     return static_cast<int>(blockIdx.x * blockDim.x + in_block);
   }

@@ -19,10 +19,11 @@ inline constexpr int max_shifted_word = 8;
 /// As many bytes as `words` has, from `shift` bytes into it on. `next` follows it.
 template <int Step, class Words, class Word>
 ROWFUSE_HOST_DEVICE Words shifted(const Words& words, const Word& next, unsigned shift) {
-  Pack<unsigned, (sizeof words + sizeof next) / 4> all;
+  constexpr int count = sizeof words / 4;
+  Pack<unsigned, count + sizeof next / 4> all;
   memcpy(all.values, &words, sizeof words);
-  memcpy(all.values + sizeof words / 4, &next, sizeof next);
-  return bits_as<Words>(window<sizeof words / 4, Step>(all, shift));
+  memcpy(all.values + count, &next, sizeof next);
+  return bits_as<Words>(window<count, Step>(all, shift));
 }
 
 /// A pack `shift` bytes into a run of aligned words.

@@ -83,11 +83,12 @@ ROWFUSE_DEVICE void store_staged(T* first, const Pack<T, N>* packs, int left, un
   }
 
   const unsigned shift = reinterpret_cast<Address>(run.start) % word_bytes;
-  char* const staged =
-      reinterpret_cast<char*>(staging) + (thread - run.lane) * staging_bytes + shift;
+  const unsigned region = (thread - run.lane) * staging_bytes + shift;
+  char* const staged = reinterpret_cast<char*>(staging) + region;
   ROWFUSE_UNROLL
   for (int p = 0; p < Packs; ++p) {
-    store_slots(reinterpret_cast<T*>(staged + offset + p * lanes * pack_bytes), packs[p],
+    const unsigned at = offset + p * lanes * pack_bytes;
+    store_slots(reinterpret_cast<T*>(staged + at), packs[p],
                 left - p * static_cast<int>(lanes) * N);
   }
   __syncwarp();

@@ -84,7 +84,8 @@ ROWFUSE_DEVICE State merge_warp(State state, [[maybe_unused]] const Statistic& s
 
 template <class State>
 ROWFUSE_DEVICE State from_lane(const State& state, unsigned lane) {
-  return shuffle_words(state, [=](unsigned word) { return __shfl_sync(whole_warp, word, lane); });
+  return shuffle_words(
+      state, [=](unsigned word) { return __shfl_sync(whole_warp, word, static_cast<int>(lane)); });
 }
 
 /// For a warp that does the work of two, with a state for each. It takes the first level of both

@@ -122,6 +122,9 @@ constexpr Grid with_paired_lanes(Grid grid) {
   return grid;
 }
 
+/// Whether 64 registers serve a thread, so that a multiprocessor takes two of the largest blocks.
+constexpr bool is_light(ColumnCost column) { return column.bits_held <= 48; }
+
 /// A row this short costs a thread far less than the general code does.
 inline constexpr int max_short_cols = 4;
 

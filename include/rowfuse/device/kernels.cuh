@@ -32,7 +32,7 @@ template <class Stages>
 inline constexpr int min_blocks<Tile<small_tile, true>, BlockTeam, Stages> = 0;
 template <class Stages>
 inline constexpr int min_blocks<Tile<small_tile, true>, HalfBlockTeam, Stages> =
-    column_cost<Stages>.bits_held <= 48 && !any_grouped<Stages> ? 0 : 1;
+    is_light(column_cost<Stages>) && !any_grouped<Stages> ? 0 : 1;
 
 template <class Stages>
 inline constexpr int min_blocks<Tile<small_tile, true>, LaneTeam, Stages> =
@@ -40,12 +40,11 @@ inline constexpr int min_blocks<Tile<small_tile, true>, LaneTeam, Stages> =
 template <class Tile, class Stages>
 inline constexpr int min_blocks<Tile, AnyTeam, Stages> = 0;
 template <class Tile, class Stages>
-inline constexpr int min_blocks<Tile, AnyLeanTeam, Stages> =
-    column_cost<Stages>.bits_held <= 48 ? 2 : 0;
+inline constexpr int min_blocks<Tile, AnyLeanTeam, Stages> = is_light(column_cost<Stages>) ? 2 : 0;
 // A block that waits for its cluster needs another beside it, even at the price of a few spills.
 template <bool Aligned, class Stages>
 inline constexpr int min_blocks<Tile<large_tile, Aligned>, WideTeam, Stages> =
-    column_cost<Stages>.bits_held <= 48 ? 2 : 1;
+    is_light(column_cost<Stages>) ? 2 : 1;
 // With a weight and a bias, doubled rows of 16 bits gain from more warps.
 template <class Stages>
 inline constexpr int min_blocks<Tile<large_tile, true>, LeanBlockTeam, Stages> =

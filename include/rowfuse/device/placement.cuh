@@ -63,8 +63,8 @@ static inline cudaError_t place_freely(Kernels kernels, Grid grid, ColumnCost co
   cudaError_t error = choose_cluster_size(kernels, grid, column, place);
   // The weights of a wide row would keep L2 busier than its values do, so clusters stay for many
   // rows and find theirs in L1.
-  const bool stays =
-      place.kernel != kernels.plain && grid.parts > 1 && column.bits_held > column.bits_read;
+  const bool stays = place.kernel != kernels.plain && grid.parts > 1 && is_light(column) &&
+                     column.bits_held > column.bits_read;
   if (error == cudaSuccess && stays &&
       grid.teams * grid.parts > 2 * Index{place.facts.multiprocessors}) {
     int clusters = 0;
