@@ -12,9 +12,11 @@ ROOT = HERE.parents[1]
 def _build() -> None:
     directory = ROOT / "build" / "pytorch"
     directory.mkdir(parents=True, exist_ok=True)
+    # The slowest files go first, so that none is left to compile alone.
+    sources = [*sorted(HERE.glob("*.cu")), *sorted(HERE.glob("kernels/*.cu"), reverse=True)]
     cpp_extension.load(
         name="rowfuse_ops",
-        sources=sorted(str(path) for path in HERE.rglob("*.cu")),
+        sources=[str(path) for path in sources],
         extra_include_paths=[str(ROOT / "include")],
         extra_cuda_cflags=["-O3", "-DNDEBUG"],
         build_directory=str(directory),
