@@ -87,9 +87,10 @@ TEST(Grid, AWaveNeverHasMoreBlocksThanAreResident) {
     for (const Index rows : {1, 8, 17, 1000}) {
       for (const int resident : {1, 40, 264, 600}) {
         const detail::Grid grid = detail::grid_of_rows(rows, cols, rf::plan_for(cols));
-        const int per_row = detail::blocks_per_reread_row(grid, resident);
-        const Index at_once = detail::teams_at_once(rows, resident / per_row);
-        EXPECT_LE(per_row * at_once, resident);
+        const int blocks = std::min(resident, detail::Mailboxes::max_blocks);
+        const int per_row = detail::blocks_per_reread_row(grid, blocks);
+        const Index at_once = detail::teams_at_once(rows, blocks / per_row);
+        EXPECT_LE(per_row * at_once, std::min(resident, 512));
         EXPECT_TRUE(at_once >= 1 && at_once <= rows && grid.parts % per_row == 0);
       }
     }

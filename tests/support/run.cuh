@@ -53,7 +53,7 @@ inline std::vector<rowfuse::Plan> plans_for(Index cols) {
     if (cols <= Index{threads} * 32) plans.push_back({rowfuse::Residence::registers, threads, 4});
     plans.push_back({rowfuse::Residence::reread, threads, 4});
   }
-  for (const int parts : {2, 16, 32, 256}) {
+  for (const int parts : {2, 16, 32, 128, 256}) {
     if (cols <= Index{288} * 32 * parts)
       plans.push_back({rowfuse::Residence::registers, 288, 4, parts});
     plans.push_back({rowfuse::Residence::reread, 288, 4, parts});
