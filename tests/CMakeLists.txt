@@ -23,7 +23,8 @@ function(join name)
   file(CONFIGURE OUTPUT ${name}.cu CONTENT "${text}")
 endfunction()
 
-join(row_norms ops/add_norms ops/norm_types ops/norms device/launch device/dependent_launch)
+join(row_norms ops/add_norms ops/norm_types ops/norms device/launch device/dependent_launch
+     device/green_context)
 join(quantizers ops/convert stages/indexed stages/quantize stages/quantizers stages/stochastic
      stages/fused_quantize)
 join(model_norms ops/group_norm ops/model_norms stages/activations)

@@ -33,7 +33,7 @@ TEST(Plan, EveryWidthGetsAValidPlanAndGrid) {
     ASSERT_GE(segments.segments_per_row * capacity, cols);
     ASSERT_LT((segments.segments_per_row - 1) * capacity, std::max<Index>(cols, 1));
     ASSERT_TRUE(segments.segments_per_row == 1 || segments.teams_per_block == 1) << cols;
-    for (const detail::Grid& grid : {detail::grid_of_rows(1000, cols, plan), segments}) {
+    for (const detail::Grid& grid : {detail::grid_of_rows(1000, cols, plan, true), segments}) {
       ASSERT_EQ(grid.block_size() % 32, 0) << cols;
       ASSERT_LE(grid.block_size(), 512) << cols;
       ASSERT_GE(grid.blocks() * grid.teams_per_block, grid.teams) << cols;
@@ -59,7 +59,7 @@ TEST(Plan, RefusesWhatNoKernelCanRun) {
 
 TEST(Grid, OnlyFewCostlyRowsAreSpreadOverClusters) {
   const auto cluster_size = [](Index rows, Index cols) {
-    return detail::cluster_size_for(detail::grid_of_rows(rows, cols, rf::plan_for(cols)),
+    return detail::cluster_size_for(detail::grid_of_rows(rows, cols, rf::plan_for(cols), true),
                                     {16, 32, 48, 1}, 132);
   };
   EXPECT_EQ(cluster_size(1, 4096), 1);
@@ -72,7 +72,7 @@ TEST(Grid, OnlyFewCostlyRowsAreSpreadOverClusters) {
 
 TEST(Grid, OnlyLargeInputsThatFillTheirLanesAreDoubled) {
   const auto threads = [](Index rows, Index cols) {
-    return detail::doubled_if_it_pays(detail::grid_of_rows(rows, cols, rf::plan_for(cols)),
+    return detail::doubled_if_it_pays(detail::grid_of_rows(rows, cols, rf::plan_for(cols), true),
                                       {16, 16, 24, 2})
         .team_size;
   };
@@ -86,8 +86,8 @@ TEST(Grid, AWaveNeverHasMoreBlocksThanAreResident) {
   for (const Index cols : {262145, 1 << 20, 1 << 22, 1 << 26}) {
     for (const Index rows : {1, 8, 17, 1000}) {
       for (const int resident : {1, 40, 264, 600}) {
-        const detail::Grid grid = detail::grid_of_rows(rows, cols, rf::plan_for(cols));
-        const int blocks = std::min(resident, detail::Mailboxes::max_blocks);
+        const detail::Grid grid = detail::grid_of_rows(rows, cols, rf::plan_for(cols), true);
+        const int blocks = detail::cooperative_blocks(resident);
         const int per_row = detail::blocks_per_reread_row(grid, blocks);
         const Index at_once = detail::teams_at_once(rows, blocks / per_row);
         EXPECT_LE(per_row * at_once, std::min(resident, 512));
@@ -98,7 +98,7 @@ TEST(Grid, AWaveNeverHasMoreBlocksThanAreResident) {
 }
 
 TEST(Grid, PrefetchFollowsTheDeviceAndTheKernel) {
-  const detail::Grid grid = detail::grid_of_rows(100000, 4096, rf::plan_for(4096));
+  const detail::Grid grid = detail::grid_of_rows(100000, 4096, rf::plan_for(4096), true);
   const detail::KernelFacts h100{90, 48, 1, 132, 50};
   EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, true).early, 500U);
   EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, false).early, 0U);

@@ -34,9 +34,10 @@ class LaneTeam : public DeviceTeam<LaneTeam> {
       if (distance >= size()) break;
       merged = merge_neighbours(merged, statistic, whole_warp, distance);
     }
-    return from_first_lane(merged, whole_warp);
+    return from_lane(merged, 0, size());
   }
 
+ private:
   /// Teams of one warp may take different branches. A run-time mask allows that, but costs four
   /// more instructions a shuffle.
   template <class State, class Statistic>
@@ -48,14 +49,7 @@ class LaneTeam : public DeviceTeam<LaneTeam> {
     for (int distance = 1; distance < size(); distance *= 2) {
       state = merge_neighbours(state, statistic, mask, distance);
     }
-    return from_first_lane(state, mask);
-  }
-
- private:
-  template <class State>
-  ROWFUSE_DEVICE State from_first_lane(const State& state, unsigned mask) const {
-    const int width = size();
-    return shuffle_words(state, [=](unsigned word) { return __shfl_sync(mask, word, 0, width); });
+    return from_lane(state, 0, size(), mask);
   }
 };
 

@@ -65,5 +65,19 @@ ROWFUSE_DEVICE State shuffle_words(const State& state, Shuffle shuffle) {
   return result;
 }
 
+/// The state of lane `lane` of each `width` lanes.
+template <class State>
+ROWFUSE_DEVICE State from_lane(const State& state, unsigned lane, int width = warp_size,
+                               unsigned mask = whole_warp) {
+  return shuffle_words(
+      state, [=](unsigned word) { return __shfl_sync(mask, word, static_cast<int>(lane), width); });
+}
+
+/// The state of the lane whose number differs in the bits of `distance`.
+template <class State>
+ROWFUSE_DEVICE State from_other_lane(const State& state, int distance, unsigned mask = whole_warp) {
+  return shuffle_words(state, [=](unsigned word) { return __shfl_xor_sync(mask, word, distance); });
+}
+
 }  // namespace detail
 ROWFUSE_NAMESPACE_END

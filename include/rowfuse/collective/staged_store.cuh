@@ -1,11 +1,12 @@
-// Stores packs at any address through shared memory, where a warp lays them out as they will lie in
-// global memory. It then copies whole aligned words, so that L2 sees each sector about once.
+// Stores packs at any address through shared memory, from where a warp copies whole aligned words,
+// so that L2 sees each sector about once.
 #pragma once
 
 #include <cuda/std/cstdint>
 
 #include "../core/config.cuh"
 #include "../numeric/pack.cuh"
+#include "../numeric/window.cuh"
 #include "merge_tree.cuh"
 #include "pack_io.cuh"
 
@@ -26,18 +27,28 @@ struct StagedRun {
   unsigned bytes;
   unsigned lanes;
   unsigned lane;
+
+  /// The bytes before the first aligned word.
+  [[nodiscard]] ROWFUSE_DEVICE unsigned gap() const {
+    return (0U - reinterpret_cast<::cuda::std::uintptr_t>(start)) % word_bytes;
+  }
 };
 
-/// Copies a run that fills at most `Words` words a lane. `from` is aligned as its start.
-template <class Unit, int Words>
-ROWFUSE_DEVICE void copy_run(const StagedRun& run, const char* from, unsigned shift) {
-  const unsigned head = min((0U - shift) % word_bytes, run.bytes);
+/// The word at any place in shared memory. It may read three bytes past it.
+ROWFUSE_DEVICE uint4 read_shifted_word(const char* from, unsigned shift) {
+  const auto words = *reinterpret_cast<const Pack<unsigned, 5>*>(from - shift);
+  return bits_as<uint4>(window<4, 1>(words, shift));
+}
+
+/// Copies a run that fills at most `Words` words a lane. `read` gives the word at an address.
+template <class Unit, int Words, class Read>
+ROWFUSE_DEVICE void copy_run(const StagedRun& run, const char* from, Read read) {
+  const unsigned head = min(run.gap(), run.bytes);
   const unsigned body = (run.bytes - head) / word_bytes * word_bytes;
   ROWFUSE_UNROLL
   for (int i = 0; i < Words; ++i) {
     const unsigned at = head + (run.lane + i * run.lanes) * word_bytes;
-    if (at < head + body)
-      *reinterpret_cast<uint4*>(run.start + at) = *reinterpret_cast<const uint4*>(from + at);
+    if (at < head + body) *reinterpret_cast<uint4*>(run.start + at) = read(from + at);
   }
   ROWFUSE_NO_UNROLL
   for (unsigned i = run.lane * sizeof(Unit); i < run.bytes - body; i += run.lanes * sizeof(Unit)) {
@@ -62,6 +73,12 @@ ROWFUSE_DEVICE void store_staged(T* first, const Pack<T, N>* packs, int left, un
   StagedRun run{reinterpret_cast<char*>(first) - offset,
                 static_cast<unsigned>(slots_of<T>(cols) * sizeof(T)), lanes, lane};
 
+  using Unit = Access<alignof(T)>;
+  constexpr int words = (Packs * pack_bytes + word_bytes - 1) / word_bytes;
+  const auto region = [&] {
+    return reinterpret_cast<char*>(staging) + (thread - run.lane) * staging_bytes;
+  };
+
   if (lanes == warp_size) {
     if (cols == warp_size * Packs * N && is_pack_aligned<N>(first)) {
       ROWFUSE_UNROLL
@@ -69,8 +86,18 @@ ROWFUSE_DEVICE void store_staged(T* first, const Pack<T, N>* packs, int left, un
         rowfuse::store_pack(step_by(first, p * warp_size * N), packs[p]);
       return;
     }
+    // One row goes in as whole packs, and is shifted on the way out.
+    ROWFUSE_UNROLL
+    for (int p = 0; p < Packs; ++p) {
+      const int count = left - p * warp_size * N;
+      rowfuse::store_pack(reinterpret_cast<T*>(region() + offset + p * warp_size * pack_bytes),
+                          count < N ? first_elements(packs[p], count) : packs[p]);
+    }
+    __syncwarp();
+    copy_run<Unit, words>(run, region(),
+                          [&](const char* at) { return read_shifted_word(at, run.gap() % 4); });
   } else {
-    // Rows that follow each other without a gap make one run.
+    // Rows that follow each other without a gap make one run, laid out as it will lie.
     const int lane_bits = __popc(lanes - 1);
     const unsigned before = (thread % warp_size >> lane_bits) * run.bytes;
     const Address start = reinterpret_cast<Address>(run.start) - before;
@@ -80,20 +107,16 @@ ROWFUSE_DEVICE void store_staged(T* first, const Pack<T, N>* packs, int left, un
       run = {run.start - before, (warp_size >> lane_bits) * run.bytes, warp_size,
              thread % warp_size};
     }
+    char* const staged = region() + word_bytes - run.gap();
+    ROWFUSE_UNROLL
+    for (int p = 0; p < Packs; ++p) {
+      store_slots(reinterpret_cast<T*>(staged + offset + p * lanes * pack_bytes), packs[p],
+                  left - p * static_cast<int>(lanes) * N);
+    }
+    __syncwarp();
+    copy_run<Unit, words>(run, staged,
+                          [](const char* at) { return *reinterpret_cast<const uint4*>(at); });
   }
-
-  const unsigned shift = reinterpret_cast<Address>(run.start) % word_bytes;
-  const unsigned region = (thread - run.lane) * staging_bytes + shift;
-  char* const staged = reinterpret_cast<char*>(staging) + region;
-  ROWFUSE_UNROLL
-  for (int p = 0; p < Packs; ++p) {
-    const unsigned at = offset + p * lanes * pack_bytes;
-    store_slots(reinterpret_cast<T*>(staged + at), packs[p],
-                left - p * static_cast<int>(lanes) * N);
-  }
-  __syncwarp();
-  copy_run<Access<alignof(T)>, (Packs * pack_bytes + word_bytes - 1) / word_bytes>(run, staged,
-                                                                                   shift);
   __syncwarp();
 }
 

@@ -63,9 +63,7 @@ class DeviceTeam {
 template <class State, class Statistic>
 ROWFUSE_DEVICE State merge_neighbours(const State& state, const Statistic& statistic, unsigned mask,
                                       int distance) {
-  return statistic(state, shuffle_words(state, [=](unsigned word) {
-                     return __shfl_xor_sync(mask, word, distance);
-                   }));
+  return statistic(state, from_other_lane(state, distance, mask));
 }
 
 /// The merge of a warp's first `Lanes` lanes, valid in the first. The others hold the identity.
@@ -80,12 +78,6 @@ ROWFUSE_DEVICE State merge_warp(State state, [[maybe_unused]] const Statistic& s
     }
   }
   return state;
-}
-
-template <class State>
-ROWFUSE_DEVICE State from_lane(const State& state, unsigned lane) {
-  return shuffle_words(
-      state, [=](unsigned word) { return __shfl_sync(whole_warp, word, static_cast<int>(lane)); });
 }
 
 /// For a warp that does the work of two, with a state for each. It takes the first level of both

@@ -71,7 +71,7 @@ constexpr Grid make_grid(Index rows, Index cols, const Plan& plan, Index segment
           plan.parts};
 }
 
-constexpr Grid grid_of_rows(Index rows, Index cols, const Plan& plan, bool aligned = true) {
+constexpr Grid grid_of_rows(Index rows, Index cols, const Plan& plan, bool aligned) {
   // Warps that shift their packs have no instructions to spare for a barrier of their own.
   const bool can_share =
       plan.packs_per_thread == small_tile && (aligned || plan.threads_per_row <= warp_size);
@@ -150,15 +150,27 @@ constexpr int cluster_size_for(const Grid& grid, ColumnCost column, int multipro
   return size == 1 && most > 1 && cost > 2 * min_cost_to_spread && few_waves ? 2 : size;
 }
 
+/// Whether clusters should go on to further rows, for which they find their weights in L1. Else
+/// those keep L2 busier than the values do. With fewer weights, staying is up to 30% slower.
+constexpr bool gains_from_staying(const Grid& grid, ColumnCost column) {
+  const Index weights_per_value = column.bits_held / std::max<Index>(column.bits_read, 1) - 1;
+  return is_light(column) && grid.parts > 1 && grid.parts * weights_per_value >= 8;
+}
+
 /// As few teams as take the least rounds, if `most` run at once.
 constexpr Index teams_at_once(Index teams, Index most) {
   return divide_up(teams, divide_up(teams, std::max<Index>(most, 1)));
 }
 
+/// The blocks that a cooperative launch may have.
+constexpr int cooperative_blocks(int resident_blocks) {
+  return std::min(resident_blocks, Mailboxes::max_blocks);
+}
+
 /// The blocks for each row of a cooperative launch that rereads. Where rows are many, a block takes
 /// many parts, which share its fixed work.
 constexpr int blocks_per_reread_row(const Grid& grid, int resident_blocks) {
-  constexpr int min_blocks_per_row = 8;
+  constexpr int min_blocks_per_row = 32;
   int blocks = grid.parts;
   while (blocks > 1 && (blocks > resident_blocks ||
                         (blocks > min_blocks_per_row && blocks * grid.teams > resident_blocks)))

@@ -84,6 +84,10 @@ static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, Team, 
   take_turn();
   write_padding(stages, work);
   if (index >= work.teams) return;
+  // A shifting warp past the row's end would spend as many instructions as any other.
+  if (!Tile::aligned && !any_reduces<Stages> && measuring_stages<Stages> == 0 &&
+      Tile::capacity(team.thread() / warp_size * warp_size) >= share.cols)
+    return;
   typename Tile::Values values{};
   const RowPass<Team> pass{team, work.width, is_measuring<Stages>(work), work.doubled,
                            saves_registers<Tile, Team, Stages>};

@@ -50,6 +50,8 @@ static inline cudaError_t clear_mailboxes(Kernel& reread, const void* stages, Wo
                  dependent, stream);
 }
 
+/// A green context has less than its device reports, and may refuse a launch. Fewer blocks a row
+/// then give the same bits.
 template <class Stages>
 static cudaError_t launch_pass(const Stages& stages, Kernels kernels, const Grid& grid, Work work,
                                const LaunchOptions& options) {
@@ -60,13 +62,16 @@ static cudaError_t launch_pass(const Stages& stages, Kernels kernels, const Grid
       error = clear_mailboxes(*kernels.plain, &stages, work, is_dependent(options, place.facts),
                               options.stream);
     if (error == cudaSuccess) error = launch_placed(stages, place, grid, work, options);
-    // A green context has fewer multiprocessors than its device. Clusters give the same bits.
     if (error != cudaErrorCooperativeLaunchTooLarge) return error;
     static_cast<void>(cudaGetLastError());
     work.boxes = nullptr;
   }
-  const cudaError_t error = place_freely(kernels, grid, column_cost<Stages>, place);
-  return error == cudaSuccess ? launch_placed(stages, place, grid, work, options) : error;
+  for (int largest_cluster = max_cluster_size;; largest_cluster /= 2) {
+    cudaError_t error = place_freely(kernels, grid, column_cost<Stages>, largest_cluster, place);
+    if (error == cudaSuccess) error = launch_placed(stages, place, grid, work, options);
+    if (error != cudaErrorInvalidClusterSize || largest_cluster == 1) return error;
+    static_cast<void>(cudaGetLastError());
+  }
 }
 
 template <class Stages>

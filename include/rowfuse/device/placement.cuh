@@ -34,7 +34,7 @@ struct Placement {
 
 /// A cluster for each team, if the device has them and the rows gain.
 static inline cudaError_t choose_cluster_size(Kernels kernels, const Grid& grid, ColumnCost column,
-                                              Placement& place) {
+                                              int largest, Placement& place) {
   place.kernel = kernels.plain;
   place.blocks_per_team = 1;
   cudaError_t error = get_facts(*kernels.plain, place.facts);
@@ -47,7 +47,7 @@ static inline cudaError_t choose_cluster_size(Kernels kernels, const Grid& grid,
 
   KernelFacts facts{};
   error = get_facts(*kernels.spread, facts);
-  int size = std::min(wanted, max_cluster_size);
+  int size = std::min(wanted, largest);
   while (size > facts.cluster_size && size > 1) size /= 2;
   place.blocks_per_team = size;
   if (size > 1 && (size == wanted || grid.parts == 1)) {
@@ -59,12 +59,9 @@ static inline cudaError_t choose_cluster_size(Kernels kernels, const Grid& grid,
 
 /// For a launch whose blocks need not all run at once.
 static inline cudaError_t place_freely(Kernels kernels, Grid grid, ColumnCost column,
-                                       Placement& place) {
-  cudaError_t error = choose_cluster_size(kernels, grid, column, place);
-  // The weights of a wide row would keep L2 busier than its values do, so clusters stay for many
-  // rows and find theirs in L1.
-  const bool stays = place.kernel != kernels.plain && grid.parts > 1 && is_light(column) &&
-                     column.bits_held > column.bits_read;
+                                       int largest_cluster, Placement& place) {
+  cudaError_t error = choose_cluster_size(kernels, grid, column, largest_cluster, place);
+  const bool stays = place.kernel != kernels.plain && gains_from_staying(grid, column);
   if (error == cudaSuccess && stays &&
       grid.teams * grid.parts > 2 * Index{place.facts.multiprocessors}) {
     int clusters = 0;
@@ -89,7 +86,7 @@ static inline cudaError_t place_over_device(Kernels kernels, const Grid& grid, P
           &blocks, kernel->function, grid.team_size, kernel->shared_bytes(grid.team_size));
     }
     if (error != cudaSuccess) return error;
-    blocks = std::min(blocks * place.facts.multiprocessors, Mailboxes::max_blocks);
+    blocks = cooperative_blocks(blocks * place.facts.multiprocessors);
     if (grid.parts * std::min<Index>(grid.teams, 2) <= blocks) break;
   }
   place.blocks_per_team =

@@ -26,18 +26,6 @@ struct Group {
   }
 };
 
-template <class State>
-ROWFUSE_DEVICE State from_other_lane(const State& state, int distance) {
-  return shuffle_words(state,
-                       [=](unsigned word) { return __shfl_xor_sync(whole_warp, word, distance); });
-}
-
-template <class State>
-ROWFUSE_DEVICE State from_lane_of_pair(const State& state, int lane) {
-  return shuffle_words(state,
-                       [=](unsigned word) { return __shfl_sync(whole_warp, word, lane, 2); });
-}
-
 /// A group is `Span` lanes' packs of one number. Even lanes take the groups of even packs and odd
 /// lanes the others, which halves both the shuffles and the work on scales.
 template <int Span, class StateOfPack, class Statistic>
@@ -84,8 +72,8 @@ ROWFUSE_HOST_DEVICE void for_each_group([[maybe_unused]] const Team& team, const
                           tile.left(p + odd) + odd * pack_size > 0;
       const auto fitted =
           fit(Group{at.row, at.col + static_cast<unsigned>(tile.offset(p + odd)), writes}, state);
-      use(p, from_lane_of_pair(fitted, 0));
-      if (p + 1 < Tile::packs) use(p + 1, from_lane_of_pair(fitted, 1));
+      use(p, from_lane(fitted, 0, /*width=*/2));
+      if (p + 1 < Tile::packs) use(p + 1, from_lane(fitted, 1, /*width=*/2));
     }
   }
 }

@@ -38,7 +38,7 @@ ROWFUSE_DEVICE void run_fetched(const TupleItems<IndexList<I...>, Stages...>& st
       const auto second = tile.accumulate_pair(values, 2, statistic, map);
       return pass.doubled ? fold_two_warps(first, second, statistic) : statistic(first, second);
     } else {
-      return tile.accumulate(values, statistic, map);
+      return tile.ready_for(values, statistic, map).accumulate(values, statistic, map);
     }
   };
   Line adjustment;

@@ -61,15 +61,16 @@ class RereadRow {
       const auto accumulate = [&](Worker worker, const auto& statistic, const auto& map) {
         auto state = statistic.identity();
         auto of_tile = state;
-        sweep<false, Tile>(pass_, worker.thread, worker.part * part_cols_, part_cols_, known,
-                           [&](const auto& piece, const auto& values, Index /*col*/, bool last) {
-                             const auto of_piece = piece.accumulate(values, statistic, map);
-                             of_tile = piece.packs == Tile::packs ? of_piece
-                                                                  : statistic(of_tile, of_piece);
-                             if (!last) return;
-                             state = statistic(state, of_tile);
-                             of_tile = statistic.identity();
-                           });
+        sweep<false, Tile>(
+            pass_, worker.thread, worker.part * part_cols_, part_cols_, known,
+            [&](const auto& piece, auto& values, Index /*col*/, bool last) {
+              const auto of_piece =
+                  piece.ready_for(values, statistic, map).accumulate(values, statistic, map);
+              of_tile = piece.packs == Tile::packs ? of_piece : statistic(of_tile, of_piece);
+              if (!last) return;
+              state = statistic(state, of_tile);
+              of_tile = statistic.identity();
+            });
         return state;
       };
       // Only the host rereads for a stage that keeps its row.

@@ -128,7 +128,7 @@ ROWFUSE_HOST_DEVICE auto map_pack(const S& stage, const State& state, const Fetc
 template <class S, class State, class Fetched, class Team, class Tile>
 ROWFUSE_HOST_DEVICE void run_sink(const S& stage, [[maybe_unused]] const State& state,
                                   const Fetched& fetched, [[maybe_unused]] Team& team,
-                                  const Tile& tile, const typename Tile::Values& values) {
+                                  const Tile& tile, typename Tile::Values& values) {
   using Element = ::cuda::std::remove_reference_t<decltype(*fetched.target)>;
   constexpr int stageable = stageable_packs<Pack<Element, pack_size>>;
   constexpr bool may_stage = !Tile::aligned && Team::has_staging && stageable > 0;
@@ -146,7 +146,8 @@ ROWFUSE_HOST_DEVICE void run_sink(const S& stage, [[maybe_unused]] const State& 
     const auto fit = [&](const Group& group, const auto& statistic) {
       return stage.fit_group(group, statistic, item<0>(fetched.operands).pack(tile, 0));
     };
-    for_each_group<S::group_cols>(team, tile, fetched, values, stage.statistic(), fit,
+    for_each_group<S::group_cols>(team, tile.ready_for(values, stage.statistic()), fetched, values,
+                                  stage.statistic(), fit,
                                   [&](int p, const auto& fitted) { write(p, fitted, fetched); });
   } else if constexpr (S::measures && Team::holds_square) {
     const auto with_scale = measure_square(stage, fetched, team, tile, values);

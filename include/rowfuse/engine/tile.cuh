@@ -10,6 +10,7 @@
 #include "../core/config.cuh"
 #include "../core/stage.cuh"
 #include "../numeric/pack.cuh"
+#include "../numeric/statistics.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
@@ -124,6 +125,28 @@ class Tile {
 #endif
   }
 
+  /// A tile for taking this statistic. If zeros change nothing, it clears the padding of a last
+  /// pack, which spares every other thread the masks.
+  template <class Statistic, class Map = Unchanged>
+  ROWFUSE_HOST_DEVICE auto ready_for([[maybe_unused]] Values& values,
+                                     const Statistic& /*statistic*/,
+                                     const Map& /*map*/ = {}) const {
+    if constexpr (Aligned || !ignores_zeros<Statistic> || !::cuda::std::is_same_v<Map, Unchanged>) {
+      return *this;
+    } else {
+      ROWFUSE_UNROLL
+      for (int p = 0; p < Packs; ++p) {
+        if (static_cast<unsigned>(left(p)) >= pack_size) continue;
+        asm volatile("");  // Keeps the branch.
+        ROWFUSE_UNROLL
+        for (int i = 1; i < pack_size; ++i) {
+          if (!holds(p, i)) values[p][i] = 0.0F;
+        }
+      }
+      return Tile<Packs, true>(*this);
+    }
+  }
+
   /// The statistic of `map(value)` over the tile, without the padding. Pairs of packs merge first.
   template <class Statistic, class Map = Unchanged>
   ROWFUSE_HOST_DEVICE auto accumulate(const Values& values, const Statistic& statistic,
@@ -162,6 +185,10 @@ class Tile {
   }
 
  private:
+  friend Tile<Packs, !Aligned>;
+  ROWFUSE_HOST_DEVICE explicit Tile(const Tile<Packs, !Aligned>& other)
+      : first_col_(other.first_col_), pack_step_(other.pack_step_), left_(other.left_) {}
+
   /// Whether the tile is all that its team holds: a short row, or a pixel's channels.
   [[nodiscard]] ROWFUSE_HOST_DEVICE bool is_one_pack() const { return Packs == 1 && lanes() == 1; }
 

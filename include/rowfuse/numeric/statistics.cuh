@@ -99,6 +99,12 @@ namespace detail {
 /// The size of the slots in which warps exchange states.
 inline constexpr int max_state_size = 32;
 
+/// Whether accumulating +0 leaves a state as it is. No derived statistic inherits this.
+template <class S>
+inline constexpr bool ignores_zeros =
+    ::cuda::std::is_same_v<S, Sum> || ::cuda::std::is_same_v<S, SumOfSquares> ||
+    ::cuda::std::is_same_v<S, AbsMax>;
+
 template <class S, class = void>
 inline constexpr bool is_statistic = false;
 template <class S>

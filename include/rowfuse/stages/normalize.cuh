@@ -142,6 +142,9 @@ struct SumAndSquares {
   }
 };
 
+template <>
+inline constexpr bool ignores_zeros<SumAndSquares> = true;
+
 struct Moments {
   float mean;
   float mean_square;

@@ -1,0 +1,59 @@
+// A green context has fewer multiprocessors, and smaller clusters, than its device reports.
+#include <cuda.h>
+
+#include <rowfuse/ops/norms.cuh>
+
+#include "../support/run.cuh"
+
+namespace {
+
+namespace rf = rowfuse;
+using namespace support;
+
+using GreenContext = GpuTest;
+
+// Linking the driver would keep the tests from starting on a machine without one.
+template <class Function>
+Function* driver_function(const char* name) {
+  void* function = nullptr;
+  EXPECT_CUDA(cudaGetDriverEntryPointByVersion(name, &function, 12080, cudaEnableDefault));
+  return reinterpret_cast<Function*>(function);
+}
+#define CALL_DRIVER(name, ...) \
+  ASSERT_EQ(driver_function<decltype(name)>(#name)(__VA_ARGS__), CUDA_SUCCESS)
+
+void expect_same_bits_on(cudaStream_t stream) {
+  for (const Index cols : {7168, 65536, 262144, 262143, 1 << 20}) {
+    const Buffer<Bf16> x(Place::gpu, random_values(3 * cols, 1));
+    const Buffer<Bf16> whole(Place::gpu, x.size());
+    const Buffer<Bf16> part(Place::gpu, x.size());
+    EXPECT_TRUE(succeeded(rf::rms_norm(x.matrix(cols), rf::none, 0, whole.matrix(cols))));
+    finish_kernels();
+    EXPECT_TRUE(succeeded(rf::rms_norm(x.matrix(cols), rf::none, 0, part.matrix(cols), stream)));
+    EXPECT_CUDA(cudaStreamSynchronize(stream));
+    EXPECT_TRUE(identical(part.values(), whole.values())) << cols;
+  }
+}
+
+TEST_F(GreenContext, WideRowsHaveTheBitsOfTheWholeDevice) {
+  ASSERT_CUDA(cudaSetDevice(0));
+  CUdevResource all{};
+  CALL_DRIVER(cuDeviceGetDevResource, 0, &all, CU_DEV_RESOURCE_TYPE_SM);
+  for (const unsigned flags : {0U, unsigned{CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING}}) {
+    CUdevResource part{};
+    unsigned parts = 1;
+    CUdevResourceDesc description = nullptr;
+    CUgreenCtx context = nullptr;
+    CUstream stream = nullptr;
+    CALL_DRIVER(cuDevSmResourceSplitByCount, &part, &parts, &all, nullptr, flags,
+                all.sm.smCount / 4);
+    CALL_DRIVER(cuDevResourceGenerateDesc, &description, &part, 1);
+    CALL_DRIVER(cuGreenCtxCreate, &context, description, 0, CU_GREEN_CTX_DEFAULT_STREAM);
+    CALL_DRIVER(cuGreenCtxStreamCreate, &stream, context, CU_STREAM_NON_BLOCKING, 0);
+    expect_same_bits_on(stream);
+    EXPECT_CUDA(cudaStreamDestroy(stream));
+    CALL_DRIVER(cuGreenCtxDestroy, context);
+  }
+}
+
+}  // namespace
