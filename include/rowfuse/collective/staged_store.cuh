@@ -21,6 +21,16 @@ inline constexpr unsigned staging_bytes = 64 + word_bytes;
 template <class Pack>
 inline constexpr int stageable_packs = (staging_bytes - word_bytes) / sizeof(Pack);
 
+/// The same pack. Without this, nvcc takes narrow codes apart for one way of staging, and puts them
+/// together again for the other.
+template <class T, int N>
+ROWFUSE_DEVICE Pack<T, N> kept_in_words(const Pack<T, N>& pack) {
+  return shuffle_words(pack, [](unsigned word) {
+    asm("" : "+r"(word));
+    return word;
+  });
+}
+
 /// Consecutive bytes, and the lanes that store them.
 struct StagedRun {
   char* start;

@@ -137,7 +137,7 @@ ROWFUSE_HOST_DEVICE void run_sink(const S& stage, [[maybe_unused]] const State& 
   const auto write = [&](int p, const auto& with_state, const auto& with_operands) {
     const auto pack = map_pack(stage, with_state, with_operands, tile, p, values[p]);
     if constexpr (may_stage) {
-      packs[p] = pack;
+      packs[p] = kept_in_words(pack);
     } else {
       tile.store(fetched.target, p, pack);
     }
