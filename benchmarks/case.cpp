@@ -53,7 +53,9 @@ std::int64_t Case::bytes() const {
   const Operation& op = operations[operation];
   const std::int64_t matrix = rows * cols * (dtype == "f32" ? 4 : 2);
   const bool gated = op.front == Front::swiglu || op.front == Front::geglu;
-  const std::int64_t front = matrix * (op.front == Front::residual ? 3 : gated ? 2 : 1);
+  const std::int64_t front = matrix * (op.front == Front::residual          ? 3
+                                       : gated || op.pass >= Pass::backward ? 2
+                                                                            : 1);
   if (op.coding == Coding::none) return front + matrix;
 
   const reference::Recipe recipe = recipe_of(op.coding);
@@ -61,8 +63,10 @@ std::int64_t Case::bytes() const {
       recipe.rule == reference::Rule::mx || recipe.rule == reference::Rule::nvfp4;
   const std::int64_t scales =
       reference::ceil_div(rows, recipe.scope_rows) * reference::ceil_div(cols, recipe.scope_cols);
-  return front + rows * cols * recipe.code.bits() / 8 +
-         (recipe.rule == reference::Rule::given ? 0 : scales * (byte_scales ? 1 : 4));
+  const std::int64_t coded =
+      rows * cols * recipe.code.bits() / 8 +
+      (recipe.rule == reference::Rule::given ? 0 : scales * (byte_scales ? 1 : 4));
+  return front + coded * (op.pass == Pass::transposing ? 2 : 1);
 }
 
 double Case::target(double floor_us) const {
@@ -74,6 +78,8 @@ double Case::target(double floor_us) const {
     const auto second_read = static_cast<double>(rows * cols * (dtype == "f32" ? 4 : 2));
     return bytes() < 10'000'000 ? 1.97 : 1.05 * (1 + second_read / static_cast<double>(bytes()));
   }
+  if (op.pass >= Pass::backward && op.norm >= Norm::group_nchw) return 1.05 * 5 / 3;
+  if (op.pass >= Pass::backward && bytes() >= 10'000'000) return bytes() > 100'000'000 ? 1.05 : 1.2;
   if (bytes() < 10'000'000) {
     const bool two_reductions = op.norm != Norm::none && op.coding != Coding::none;
     return 1 + (two_reductions ? 0.6 : 0.4) / floor_us;

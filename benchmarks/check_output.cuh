@@ -22,6 +22,16 @@ support::Values read_values(const Element* first, std::int64_t count) {
   return support::values_of(download(first, count));
 }
 
+/// `runs` runs of `width` elements, `stride` apart.
+template <class Element>
+support::Values read_strided(const Element* first, std::int64_t runs, std::int64_t width,
+                             std::int64_t stride) {
+  std::vector<Element> copy(runs * width);
+  check(cudaMemcpy2D(copy.data(), width * sizeof *first, first, stride * sizeof *first,
+                     width * sizeof *first, runs, cudaMemcpyDeviceToHost));
+  return support::values_of(copy);
+}
+
 template <class T>
 reference::Normalized expected_row(const Operation& op, const Tensors<T>& t, std::int64_t row,
                                    std::int64_t cols) {
@@ -57,14 +67,11 @@ void check_group_norm(const Operation& op, const Tensors<T>& t) {
   const std::int64_t channels = t.weight.size() / groups;
   const std::int64_t pixels = last ? t.period : t.cols;
   const auto read_group = [&](const auto* all) {
-    std::vector<std::decay_t<decltype(*all)>> copy(channels * pixels);
     const std::int64_t width = last ? channels : channels * pixels;
     const std::int64_t stride = last ? t.cols : width;
     const std::int64_t height = last ? pixels : 1;
-    check(cudaMemcpy2D(copy.data(), width * sizeof *all,
-                       all + t.rows * t.cols - (height - 1) * stride - width, stride * sizeof *all,
-                       width * sizeof *all, height, cudaMemcpyDeviceToHost));
-    return support::values_of(copy);
+    return read_strided(all + t.rows * t.cols - (height - 1) * stride - width, height, width,
+                        stride);
   };
   const bool coded = op.coding != Coding::none;
   const support::Values got =
@@ -141,6 +148,18 @@ bool codes_are_right(const Operation& op, const Tensors<T>& t, std::int64_t row,
   return true;
 }
 
+/// Checks the last row of the transposed codes.
+template <class T>
+bool turned_codes_are_right(const Operation& op, const Tensors<T>& t) {
+  const std::int64_t col = t.cols - 1;
+  if (op.coding == Coding::fp8_static_amax) {
+    return read_strided(t.codes + col, t.rows, 1, t.cols) ==
+           read_values(t.turned_codes + col * t.rows, t.rows);
+  }
+  const support::Values x = read_strided(t.x.data() + col, t.rows, 1, t.cols);
+  return codes_are_right(op, t.turned(), col, {x, x, x});
+}
+
 /// Checks up to 33 rows, the first and the last among them.
 template <class T>
 void check_output(const Operation& op, const Tensors<T>& t) {
@@ -148,6 +167,8 @@ void check_output(const Operation& op, const Tensors<T>& t) {
     check_group_norm(op, t);
     return;
   }
+  if (op.pass == Pass::transposing && !turned_codes_are_right(op, t))
+    throw std::runtime_error("wrong transposed codes");
   const std::int64_t cols = op.norm == Norm::none ? std::min(t.cols, max_checked_cols) : t.cols;
   const std::int64_t steps =
       std::min<std::int64_t>(t.rows - 1, cols > max_checked_cols / 4 ? 2 : 32);
@@ -161,6 +182,11 @@ void check_output(const Operation& op, const Tensors<T>& t) {
         right &= std::fabs(got[i] - expected.values[i]) <=
                  expected.tolerance(i, support::format_of<T>());
       }
+    }
+    if (op.coding == Coding::fp8_static_amax) {
+      const double amax = download(t.tensor_scale, 1)[0];
+      for (const double value : expected.values)
+        right &= std::fabs(value) <= amax * 1.0001 && amax < 100;
     }
     if (!right) throw std::runtime_error("wrong output in row " + std::to_string(row));
   }

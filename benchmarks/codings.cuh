@@ -59,6 +59,8 @@ auto sink_of(const Tensors<T>& t) {
     return rf::store(codes, rf::stochastic(1, 2));
   } else if constexpr (C == Coding::fp8_static) {
     return rf::quantize_static(codes, given_scale);
+  } else if constexpr (C == Coding::fp8_static_amax) {
+    return rf::record_amax(rf::per_tensor(t.tensor_scale), rf::quantize_static(codes, given_scale));
   } else if constexpr (C == Coding::fp8_tensor) {
     return rf::quantize_per_tensor(codes, scales);
   } else if constexpr (C == Coding::fp8_row || C == Coding::int8_row) {
@@ -80,6 +82,25 @@ auto sink_of(const Tensors<T>& t) {
   } else {
     return rf::quantize_mx(codes, scales);
   }
+}
+
+template <int Op, class T>
+auto output_of(const Tensors<T>& t) {
+  constexpr Coding coding = operations[Op].coding;
+  if constexpr (operations[Op].pass != Pass::transposing) {
+    return sink_of<coding>(t);
+  } else if constexpr (coding == Coding::fp8_static_amax) {
+    return rf::with_transposed(sink_of<coding>(t), codes_of<coding>(t.turned()));
+  } else {
+    return rf::chain(sink_of<coding>(t), rf::transposed(sink_of<coding>(t.turned())));
+  }
+}
+
+template <int Op, class T>
+auto images_of(const Tensors<T>& t, const rf::Matrix<const T>& matrix) {
+  constexpr bool last = operations[Op].norm == Norm::group_nhwc;
+  return rf::Images<const T, last>{matrix.data(), t.rows / t.period, last ? t.cols : t.period,
+                                   last ? t.period : t.cols};
 }
 
 template <Coding C, class T>

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "../examples/softmax.cuh"
+#include "backward.cuh"
 #include "case.h"
 #include "check_output.cuh"
 #include "codings.cuh"
@@ -20,26 +21,20 @@ inline void check(const rf::Status& status) {
 }
 
 template <int Op, class T>
-rf::Status call_group_norm(const Tensors<T>& t, const rf::LaunchOptions& options) {
-  constexpr bool last = operations[Op].norm == Norm::group_nhwc;
-  const rf::Images<const T, last> x{t.x.data(), t.rows / t.period, last ? t.cols : t.period,
-                                    last ? t.period : t.cols};
-  return rf::group_norm(x, groups, rf::affine(t.weight, t.bias), eps, rf::Silu{},
-                        sink_of<operations[Op].coding>(t), options);
-}
-
-template <int Op, class T>
 rf::Status call(const Tensors<T>& t, const rf::LaunchOptions& options) {
   constexpr Operation op = operations[Op];
-  [[maybe_unused]] const auto out = sink_of<op.coding>(t);
-  if constexpr (op.front == Front::decode) {
+  [[maybe_unused]] const auto out = output_of<Op>(t);
+  if constexpr (op.pass >= Pass::backward) {
+    return call_backward<Op>(t, options);
+  } else if constexpr (op.front == Front::decode) {
     return rf::convert(source_of<op.coding>(t), t.y, options);
   } else if constexpr (op.front == Front::swiglu) {
     return rf::glu(t.x, rf::Silu{}, out, options);
   } else if constexpr (op.front == Front::geglu) {
     return rf::glu(t.x, rf::Gelu{}, out, options);
   } else if constexpr (op.norm >= Norm::group_nchw) {
-    return call_group_norm<Op>(t, options);
+    return rf::group_norm(images_of<Op>(t, t.x), groups, rf::affine(t.weight, t.bias), eps,
+                          rf::Silu{}, out, options);
   } else if constexpr (op.norm == Norm::softmax) {
     return rf::launch(rf::pipeline(rf::load(t.x), rf::row_transform(example::Softmax{}), out),
                       options);
@@ -125,7 +120,7 @@ void launch_block_level(const Tensors<T>& t, const rf::LaunchOptions& options,
 template <int Op, class T>
 inline constexpr bool has_all_interfaces =
     std::is_same_v<T, __nv_bfloat16> && operations[Op].front <= Front::residual &&
-    operations[Op].norm <= Norm::layer &&
+    operations[Op].norm <= Norm::layer && operations[Op].pass == Pass::forward &&
     (operations[Op].norm != Norm::none || operations[Op].coding == Coding::fp8_row ||
      operations[Op].coding == Coding::nvfp4);
 
@@ -146,11 +141,15 @@ void launch_through(Interface interface, const Tensors<T>& t, const rf::LaunchOp
   }
 }
 
-/// Fills the codes that a decoding operation reads.
+/// Fills what an operation reads besides random values.
 template <int Op, class T>
 void prepare(const Tensors<T>& t) {
   if constexpr (operations[Op].front == Front::decode) {
     check(rf::convert(t.x, sink_of<operations[Op].coding>(t)));
+  } else if constexpr (operations[Op].pass >= Pass::backward) {
+    prepare_backward(operations[Op], t);
+  } else if constexpr (operations[Op].coding == Coding::fp8_static_amax) {
+    check(cudaMemset(t.tensor_scale, 0, sizeof(float)));
   }
 }
 
@@ -171,7 +170,8 @@ double time_case(const Case& spec, const Settings& settings,
     ((spec.operation == Op ? launch_through<Op>(settings.interface, t, options) : void()), ...);
   };
   launch(0, nullptr);
-  check_output(operations[spec.operation], workload.tensors(0));
+  const Operation& op = operations[spec.operation];
+  (op.pass >= Pass::backward ? check_backward<T> : check_output<T>)(op, workload.tensors(0));
   return time_launches(sets_for(spec.bytes()), launch);
 }
 

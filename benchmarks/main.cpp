@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* usage = R"(rowfuse_bench [options] [Google Benchmark's options]
   --case=OP/DTYPE/SHAPE      run this case; repeatable
-  --suite=NAME[/DTYPE]       run core, quantizers, norms or all, in bf16, f16 or f32; repeatable
+  --suite=NAME[/DTYPE]       core, quantizers, norms, training or all; bf16, f16 or f32; repeatable
   --layout=NAME              of group scales: row_major (default), column_major or tiled
   --host-cost                time the host's part of one call
   --interface=NAME           call (default), pipeline or block

@@ -21,6 +21,7 @@ enum class Coding : unsigned char {
   none,
   stochastic_bf16,
   fp8_static,
+  fp8_static_amax,
   fp8_tensor,
   fp8_row,
   fp8_row_indexed,
@@ -37,11 +38,15 @@ enum class Coding : unsigned char {
   nvfp4_stochastic,
 };
 
+/// `transposing` is a forward pass that writes its codes in both orientations.
+enum class Pass : unsigned char { forward, transposing, backward, backward_from_eps };
+
 struct Operation {
   const char* name;
   Front front;
   Norm norm;
   Coding coding;
+  Pass pass = Pass::forward;
 };
 
 inline constexpr Operation operations[] = {
@@ -83,6 +88,18 @@ inline constexpr Operation operations[] = {
     {"from_int4_group128", Front::decode, Norm::none, Coding::int4_group128},
     {"from_mxfp6", Front::decode, Norm::none, Coding::mxfp6},
     {"from_nvfp4", Front::decode, Norm::none, Coding::nvfp4},
+    {"fp8_amax", Front::none, Norm::none, Coding::fp8_static_amax},
+    {"fp8_transpose_amax", Front::none, Norm::none, Coding::fp8_static_amax, Pass::transposing},
+    {"rms_norm_fp8_transpose_amax", Front::none, Norm::rms, Coding::fp8_static_amax,
+     Pass::transposing},
+    {"fp8_group128_transpose", Front::none, Norm::none, Coding::fp8_group128, Pass::transposing},
+    {"mxfp8_transpose", Front::none, Norm::none, Coding::mxfp8, Pass::transposing},
+    {"rms_norm_backward", Front::none, Norm::rms, Coding::none, Pass::backward},
+    {"layer_norm_backward", Front::none, Norm::layer, Coding::none, Pass::backward},
+    {"layer_norm_backward_from_eps", Front::none, Norm::layer, Coding::none,
+     Pass::backward_from_eps},
+    {"group_norm_silu_backward_nchw", Front::none, Norm::group_nchw, Coding::none, Pass::backward},
+    {"group_norm_silu_backward_nhwc", Front::none, Norm::group_nhwc, Coding::none, Pass::backward},
 };
 
 inline constexpr float eps = 1e-6F;
@@ -97,6 +114,7 @@ constexpr reference::Recipe recipe_of(Coding coding) {
   const Layout dense = Layout::row_major;
   switch (coding) {
     case Coding::fp8_static:
+    case Coding::fp8_static_amax:
       return {{e4m3}, Rule::given, whole_axis, whole_axis, dense, given_scale};
     case Coding::fp8_tensor:
       return {{e4m3}, Rule::peak, whole_axis, whole_axis};

@@ -1,11 +1,13 @@
 // The buffers of a case.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <numeric>
 #include <rowfuse/core/scale_layout.cuh>
 #include <rowfuse/core/views.cuh>
-#include <rowfuse/ops/group_norm.cuh>
+#include <rowfuse/ops/group_norm_backward.cuh>
+#include <utility>
 #include <vector>
 
 #include "case.h"
@@ -26,6 +28,12 @@ struct Tensors {
   rowfuse::PerColumn<const T> bias;
   rowfuse::Matrix<const T> cos;
   rowfuse::Matrix<const T> sin;
+  /// `y` is then dx.
+  rowfuse::Matrix<const T> dy;
+  float* means;
+  float* inverse_deviations;
+  rowfuse::PerColumn<T> weight_gradient;
+  rowfuse::PerColumn<T> bias_gradient;
   char* workspace;
   std::int64_t workspace_bytes;
 
@@ -40,9 +48,23 @@ struct Tensors {
   float* tensor_scale;
   /// A permutation of the rows.
   const std::int32_t* slots;
+  char* turned_codes;
+  char* turned_scales;
+  std::int64_t turned_scale_count;
+
+  /// The codes and scales of the transposed matrix.
+  [[nodiscard]] Tensors turned() const {
+    Tensors t = *this;
+    std::swap(t.rows, t.cols);
+    t.codes = turned_codes;
+    t.scales = turned_scales;
+    t.scale_count = turned_scale_count;
+    return t;
+  }
 };
 
-/// Nothing runs in place, so that a case moves what its floor moves. All sets share one weight.
+/// Nothing runs in place, so that a case moves what its floor moves. All sets share one weight and
+/// one workspace.
 template <class T>
 class Workload {
  public:
@@ -58,7 +80,9 @@ class Workload {
         weights_(random_memory<T>(2 * padded(channels_ * sizeof(T)))),
         slots_(upload(scattered_rows())),
         set_bytes_(lay_out(nullptr).second),
-        memory_(random_memory<T>(sets_for(spec.bytes()) * set_bytes_)) {}
+        memory_(random_memory<T>(sets_for(spec.bytes()) * set_bytes_)) {
+    workspace_ = allocate(lay_out(nullptr).first.workspace_bytes);
+  }
 
   [[nodiscard]] Tensors<T> tensors(int set) const {
     return lay_out(memory_.get() + set * set_bytes_).first;
@@ -100,16 +124,26 @@ class Workload {
     } else {
       t.x = matrix(op_.front == Front::swiglu || op_.front == Front::geglu ? 2 * cols_ : cols_);
     }
+    const bool backward = op_.pass >= Pass::backward;
+    if (backward) {
+      t.dy = matrix(cols_);
+      for (auto* const saved : {&t.means, &t.inverse_deviations})
+        *saved = reinterpret_cast<float*>(take(4 * std::max(rows_, rows_ / period_ * groups)));
+      for (auto* const sums : {&t.weight_gradient, &t.bias_gradient})
+        *sums = rowfuse::per_column(reinterpret_cast<T*>(take(channels_ * sizeof(T))), channels_);
+    }
     const auto of_images = [&](auto images) {
-      return rowfuse::group_norm_workspace_bytes(images, groups);
+      return backward ? rowfuse::group_norm_backward_workspace_bytes(images, groups)
+                      : rowfuse::group_norm_workspace_bytes(images, groups);
     };
     t.workspace_bytes =
         op_.norm == Norm::group_nhwc
             ? of_images(rowfuse::channels_last(t.x.data(), rows_ / period_, cols_, period_))
         : op_.norm == Norm::group_nchw
             ? of_images(rowfuse::channels_first(t.x.data(), rows_ / period_, period_, cols_))
-            : rowfuse::workspace_bytes(rowfuse::plan_for(cols_));
-    if (t.workspace_bytes > 0) t.workspace = take(t.workspace_bytes);
+        : backward ? rowfuse::backward_workspace_bytes(rows_, cols_)
+                   : rowfuse::workspace_bytes(rowfuse::plan_for(cols_));
+    t.workspace = t.workspace_bytes > 0 ? workspace_.get() : nullptr;
     if (op_.front == Front::residual) {
       t.residual = matrix(cols_);
       t.sum = matrix(cols_);
@@ -126,6 +160,13 @@ class Workload {
       t.tensor_scale = reinterpret_cast<float*>(take(4));
       t.slots = reinterpret_cast<const std::int32_t*>(slots_.get());
     }
+    if (op_.pass == Pass::transposing) {
+      t.turned_codes = take(rows_ * cols_);
+      t.turned_scale_count =
+          reference::layout_size(layout_, reference::ceil_div(cols_, recipe_.scope_rows),
+                                 reference::ceil_div(rows_, recipe_.scope_cols));
+      t.turned_scales = take(4 * t.turned_scale_count);
+    }
     const char* const bias = weights_.get() + padded(channels_ * sizeof(T));
     t.weight = rowfuse::per_column(reinterpret_cast<const T*>(weights_.get()), channels_);
     t.bias = rowfuse::per_column(reinterpret_cast<const T*>(bias), channels_);
@@ -141,6 +182,7 @@ class Workload {
   reference::Layout layout_;
   DeviceMemory weights_;
   DeviceMemory slots_;
+  DeviceMemory workspace_{nullptr, cudaFree};
   std::int64_t set_bytes_;
   DeviceMemory memory_;
 };

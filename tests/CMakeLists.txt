@@ -28,6 +28,8 @@ join(row_norms ops/add_norms ops/norm_types ops/norms device/launch device/depen
 join(quantizers ops/convert stages/indexed stages/quantize stages/quantizers stages/stochastic
      stages/fused_quantize)
 join(model_norms ops/group_norm ops/model_norms stages/activations)
+join(training ops/norms_backward ops/group_norm_backward stages/transposed stages/sharded
+     device/delayed_scaling)
 join(pipelines collective/all_reduce collective/pack_io engine/block_row stages/pipeline)
 join(thrust interop/containers numeric/statistics numeric/random numeric/dtype)
 join(casts numeric/cast numeric/exact numeric/narrow_cast)
@@ -36,7 +38,7 @@ join(fast_math_stages ops/norms stages/quantize stages/quantizers)
 join(old_ptx device/dependent_launch numeric/narrow_cast)
 
 add_test_program(rowfuse_tests ""
-  quantizers.cu row_norms.cu model_norms.cu pipelines.cu thrust.cu casts.cu arguments.cu
+  training.cu quantizers.cu row_norms.cu model_norms.cu pipelines.cu thrust.cu casts.cu arguments.cu
   device/plugins_test.cu headers/using_namespace_test.cu stages/lambda_test.cu)
 
 set_source_files_properties(stages/lambda_test.cu PROPERTIES COMPILE_OPTIONS --extended-lambda)

@@ -2,6 +2,7 @@
 #include <rowfuse/ops/group_norm.cuh>
 
 #include "../support/graph.h"
+#include "../support/images.cuh"
 #include "../support/late_producer.cuh"
 #include "../support/run.cuh"
 
@@ -11,21 +12,6 @@ namespace rf = rowfuse;
 using namespace support;
 
 using GroupNorm = GpuTest;
-
-struct Shape {
-  Index samples, channels, pixels, groups;
-
-  [[nodiscard]] Index size() const { return samples * channels * pixels; }
-  /// Where element `i` of a channels-first array lies in the layout.
-  [[nodiscard]] Index place(Index i, bool last) const {
-    return last ? (i / (channels * pixels) * pixels + i % pixels) * channels + i / pixels % channels
-                : i;
-  }
-  template <bool Last, class T>
-  [[nodiscard]] rf::Images<T, Last> over(const Buffer<T>& buffer) const {
-    return {buffer.data(), samples, channels, pixels};
-  }
-};
 
 /// `values` are channels first. It runs in place.
 template <bool Last, class T>
@@ -65,10 +51,7 @@ void check(const Shape& shape, const Values& values, float eps, int shift = 0) {
 }
 
 TEST_F(GroupNorm, AnyChannelAndGroupCount) {
-  const Shape shapes[] = {{1, 4, 4, 2},       {3, 1, 1, 1},      {2, 6, 35, 3},   {2, 24, 64, 24},
-                          {2, 320, 256, 32},  {1, 1280, 64, 32}, {2, 1030, 9, 2}, {1, 600, 100, 1},
-                          {1, 128, 9216, 32}, {1, 8, 70001, 2},  {70, 16, 8, 4}};
-  for (const Shape& shape : shapes) {
+  for (const Shape& shape : image_shapes) {
     const Values values = random_values(shape.size(), 1, 0.2);
     for (const int shift : {0, 1}) {
       check<false, Bf16>(shape, values, 1e-5F, shift);

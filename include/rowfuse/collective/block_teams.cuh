@@ -58,15 +58,17 @@ inline constexpr int max_warps_teams_per_block = 4;
 /// What a team saves: the time of one row, or instructions.
 enum class Aim : unsigned char { latency, throughput };
 
-/// Up to `MaxWarps` whole warps, with a barrier of their own. `Alone` says that the block holds no
-/// other team. Each of the two, known at compile time, saves a single row about 0.04 us.
-template <bool Alone, int MaxWarps, Aim Goal = Aim::latency>
-class WarpsTeam : public DeviceTeam<WarpsTeam<Alone, MaxWarps, Goal>> {
+/// Up to `MaxWarps` whole warps, with a barrier of their own, in a block of up to `MaxTeams` teams.
+/// Knowing the first, and that a team is alone, each save a single row about 0.04 us.
+template <int MaxTeams, int MaxWarps, Aim Goal = Aim::latency>
+class WarpsTeam : public DeviceTeam<WarpsTeam<MaxTeams, MaxWarps, Goal>> {
+  static constexpr bool alone = MaxTeams == 1;
+
  public:
   static constexpr int max_size = MaxWarps * warp_size;
 
   [[nodiscard]] ROWFUSE_DEVICE Index index() const {
-    return Alone ? blockIdx.x : this->index_of_slot(slot_);
+    return alone ? blockIdx.x : this->index_of_slot(slot_);
   }
 
   template <class State, class Statistic>
@@ -91,7 +93,7 @@ class WarpsTeam : public DeviceTeam<WarpsTeam<Alone, MaxWarps, Goal>> {
   // Alternating between two buffers needs one barrier a reduction instead of two.
   template <class State>
   ROWFUSE_DEVICE WarpStates<State, MaxWarps>& next_scratch() {
-    __shared__ WarpStates<State, MaxWarps> scratch[Alone ? 1 : max_warps_teams_per_block][2];
+    __shared__ WarpStates<State, MaxWarps> scratch[MaxTeams][2];
     parity_ ^= 1U;
     return scratch[slot_][parity_];
   }
@@ -100,8 +102,12 @@ class WarpsTeam : public DeviceTeam<WarpsTeam<Alone, MaxWarps, Goal>> {
   // and so limits the blocks on a multiprocessor.
   ROWFUSE_DEVICE void synchronize() const {
     static_assert(max_warps_teams_per_block == 4);
-    if (Alone) {
+    if (alone) {
       __syncthreads();
+      return;
+    }
+    if (MaxTeams > max_warps_teams_per_block) {  // Such a block has its multiprocessor to itself.
+      asm volatile("bar.sync %0, %1;" ::"r"(slot_ + 1), "r"(blockDim.x) : "memory");
       return;
     }
     asm volatile(
@@ -115,14 +121,14 @@ class WarpsTeam : public DeviceTeam<WarpsTeam<Alone, MaxWarps, Goal>> {
   }
 
   // The shuffle tells the compiler that a warp's lanes agree, which saves it checks for divergence.
-  unsigned slot_ = Alone ? 0 : __shfl_sync(whole_warp, threadIdx.y, 0);
+  unsigned slot_ = alone ? 0 : __shfl_sync(whole_warp, threadIdx.y, 0);
   unsigned parity_ = 0;
 };
 
-using BlockTeam = WarpsTeam<true, max_team_warps>;
-using LeanBlockTeam = WarpsTeam<true, max_team_warps, Aim::throughput>;
-using HalfBlockTeam = WarpsTeam<true, max_team_warps / 2>;
-using SharingTeam = WarpsTeam<false, max_team_warps / 4>;
+using BlockTeam = WarpsTeam<1, max_team_warps>;
+using LeanBlockTeam = WarpsTeam<1, max_team_warps, Aim::throughput>;
+using HalfBlockTeam = WarpsTeam<1, max_team_warps / 2>;
+using SharingTeam = WarpsTeam<max_warps_teams_per_block, max_team_warps / 4>;
 
 inline constexpr int max_threads_of_shared_block = 2 * SharingTeam::max_size;
 
@@ -168,9 +174,11 @@ class EitherTeam : public DeviceTeam<EitherTeam<Warps>> {
   Warps warps_;
 };
 
-using AnyTeam = EitherTeam<WarpsTeam<false, max_team_warps>>;
+using AnyTeam = EitherTeam<WarpsTeam<max_warps_teams_per_block, max_team_warps>>;
 /// More than a warp has its block to itself.
 using AnyLeanTeam = EitherTeam<LeanBlockTeam>;
+/// As many teams as fill the largest block.
+using CrowdTeam = EitherTeam<WarpsTeam<max_team_warps / 2, max_team_warps, Aim::throughput>>;
 
 }  // namespace detail
 ROWFUSE_NAMESPACE_END

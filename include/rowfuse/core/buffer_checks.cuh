@@ -21,6 +21,7 @@ struct Origin {
   const char* stage;
   int stage_number;
   const char* part;
+  bool transposed;
 
   struct Text {
     char chars[64];
@@ -51,6 +52,7 @@ struct Buffer {
   enum class Shape : unsigned char {
     matrix,
     per_column,
+    column_sum,
     per_row,
     per_tensor,
     per_group,
@@ -75,8 +77,8 @@ struct Buffer {
 
   Origin origin;
   bool written;
-  /// Cannot be in place, because an earlier pass writes it.
-  bool exclusive;
+  /// Why it cannot be in place, or null.
+  const char* exclusive;
   Shape shape;
   Index address;
   Index element_bits;
@@ -89,6 +91,7 @@ struct Buffer {
   Index inner_stride;
   /// The rows that it must serve or, for groups, the elements.
   Index needed;
+  Index needed_cols;
   Mapping mapping;
   /// Past its last byte, once `check_memory` has passed.
   Index end;
@@ -167,15 +170,18 @@ inline Status check_groups(Buffer& buffer) {
   return {};
 }
 
-inline Status check_shape(Buffer& buffer, Index cols) {
+inline Status check_shape(Buffer& buffer) {
   const Origin& origin = buffer.origin;
   const Index rows = buffer.needed;
+  const Index cols = buffer.needed_cols;
   if (buffer.shape == Buffer::Shape::per_group) return check_groups(buffer);
   if (buffer.shape == Buffer::Shape::matrix && (buffer.rows() != rows || buffer.cols != cols)) {
-    return origin.refuse("is %lld x %lld, but the input is %lld x %lld", printable(buffer.rows()),
-                         printable(buffer.cols), printable(rows), printable(cols));
+    return origin.refuse("is %lld x %lld, but the %sinput is %lld x %lld", printable(buffer.rows()),
+                         printable(buffer.cols), origin.transposed ? "transposed " : "",
+                         printable(rows), printable(cols));
   }
-  if (buffer.shape == Buffer::Shape::per_column && buffer.cols != cols) {
+  if ((buffer.shape == Buffer::Shape::per_column || buffer.shape == Buffer::Shape::column_sum) &&
+      buffer.cols != cols) {
     return origin.refuse("has %lld elements, but the input has %lld columns",
                          printable(buffer.cols), printable(cols));
   }
@@ -212,9 +218,9 @@ inline Status check_overlap(const Buffer& output, const Buffer& other) {
   if (other.written) {
     return output.origin.refuse("overlaps %s, which is also written", other.origin.text().chars);
   }
-  if (output.exclusive || other.exclusive) {
-    return output.origin.refuse("overlaps %s; a computed scale that rows share cannot be in place",
-                                other.origin.text().chars);
+  if (output.exclusive != nullptr || other.origin.transposed) {
+    return output.origin.refuse("overlaps %s; %s cannot be in place", other.origin.text().chars,
+                                output.exclusive != nullptr ? output.exclusive : other.exclusive);
   }
   const bool in_place = output.shape == other.shape && output.element_bits == other.element_bits &&
                         output.mapping.tied() == other.mapping.tied() &&
@@ -225,13 +231,13 @@ inline Status check_overlap(const Buffer& output, const Buffer& other) {
       other.origin.text().chars);
 }
 
-/// `rows` and `cols` are the pipeline's.
-inline Status check_buffers(Buffer* buffers, int count, Index rows, Index cols) {
+/// `rows` are the pipeline's. Without any, only sums over them are written.
+inline Status check_buffers(Buffer* buffers, int count, Index rows) {
   for (int i = 0; i < count; ++i) {
     Buffer& buffer = buffers[i];
     if (Status status = check_extent(buffer); !status.ok()) return status;
-    if (Status status = check_shape(buffer, cols); !status.ok()) return status;
-    if (rows == 0) continue;
+    if (Status status = check_shape(buffer); !status.ok()) return status;
+    if (rows == 0 && buffer.shape != Buffer::Shape::column_sum) continue;
     if (Status status = check_memory(buffer); !status.ok()) return status;
     for (int j = 0; j < i; ++j) {
       const bool apart = buffer.address >= buffers[j].end || buffers[j].address >= buffer.end;

@@ -18,12 +18,50 @@ struct Pipeline {
   detail::Tuple<Stages...> stages;
   /// What messages call each stage, or null for "stage 2 (add)". Static storage.
   const char* const* stage_names = nullptr;
+  /// The stages of a chain share its name.
+  int last_name = sizeof...(Stages) - 1;
 
   [[nodiscard]] Index rows() const { return detail::rows_of(detail::item<0>(stages)); }
   [[nodiscard]] Index cols() const { return detail::matrix_of(detail::item<0>(stages)).cols(); }
 };
 
+template <class Source, class... Steps>
+auto pipeline(const Source& source, const Steps&... steps);
+
 namespace detail {
+
+/// Stages that stand where a call takes one output.
+template <class... Steps>
+struct Chain : Stage {
+  static constexpr bool is_sink = true;
+
+  Tuple<Steps...> steps;
+};
+
+template <class T>
+inline constexpr bool is_chain = false;
+template <class... Steps>
+inline constexpr bool is_chain<Chain<Steps...>> = true;
+
+template <class... Ts>
+ROWFUSE_HOST_DEVICE Tuple<Ts...> unchained(const Tuple<Ts...>& done) {
+  return done;
+}
+
+/// `done`, and then the steps with each chain opened.
+template <class... Ts, class Step, class... Rest>
+ROWFUSE_HOST_DEVICE auto unchained(const Tuple<Ts...>& done, const Step& step,
+                                   const Rest&... rest) {
+  return with_items(done, [&](const auto&... before) {
+    if constexpr (is_chain<Step>) {
+      return with_items(step.steps, [&](const auto&... inner) {
+        return unchained(tuple_of(before..., inner...), rest...);
+      });
+    } else {
+      return unchained(tuple_of(before..., step), rest...);
+    }
+  });
+}
 
 /// Whether these can run in this order. Reports the first fault only.
 template <class First, class... Rest>
@@ -34,7 +72,18 @@ ROWFUSE_HOST_DEVICE constexpr bool check_stages() {
                 "rowfuse: every step must be a stage; wrap a functor in rf::transform(functor) "
                 "and an output matrix in rf::store(matrix)");
   static_assert(!all_stages || !late_source, "rowfuse: only the first stage can be a source");
-  return all_stages && !late_source && !any_invalid<First, Rest...>;
+  using All = Tuple<TraitsOf<First>, TraitsOf<Rest>...>;
+  constexpr bool one_crossing =
+      transposing_stages<All> + summing_stages<All> + int{any_keeps_row<All>} <= 1;
+  static_assert(one_crossing,
+                "rowfuse: a pipeline takes one of these: a transposed output, weight and bias "
+                "gradients, or rf::rotary");
+  return all_stages && !late_source && one_crossing && !any_invalid<First, Rest...>;
+}
+
+template <int... I, class... Stages>
+auto pipeline_of(const TupleItems<IndexList<I...>, Stages...>& stages) {
+  return rowfuse::pipeline(item<I>(stages)...);
 }
 
 }  // namespace detail
@@ -45,6 +94,10 @@ auto pipeline(const Source& source, const Steps&... steps) {
   const Pipeline<detail::InvalidStage> invalid{};
   if constexpr (detail::any_invalid<Source, Steps...>) {
     return invalid;
+  } else if constexpr ((detail::is_chain<Steps> || ...)) {
+    auto opened = detail::pipeline_of(detail::unchained(detail::tuple_of(source), steps...));
+    opened.last_name = sizeof...(Steps);
+    return opened;
   } else if constexpr (!detail::TraitsOf<Source>::is_source) {
     static_assert(detail::TraitsOf<Source>::is_source,
                   "rowfuse: a pipeline starts with a source, such as rf::load(x)");
@@ -52,7 +105,7 @@ auto pipeline(const Source& source, const Steps&... steps) {
   } else if constexpr (!detail::check_stages<Source, Steps...>()) {
     return invalid;
   } else {
-    static_assert((Source::is_sink || ... || Steps::is_sink),
+    static_assert((Source::is_sink || ... || detail::writes_anything<Steps>),
                   "rowfuse: the pipeline writes nothing; add rf::store(y) or a quantizer");
     return Pipeline<Source, Steps...>{detail::tuple_of(source, steps...)};
   }

@@ -18,6 +18,17 @@ inline constexpr int pack_size = 8;
 /// What one warp holds.
 inline constexpr int max_kept_cols = 512;
 
+/// `count` arrays of `size` elements, one after another. If `by_row`, there is at least one, and
+/// each has an element for each of the pipeline's rows.
+template <class T>
+struct Sheets {
+  const char* name;
+  T* data;
+  Index count;
+  Index size;
+  bool by_row = false;
+};
+
 /// The state of a stage that does not reduce.
 struct NoState {};
 
@@ -57,6 +68,13 @@ struct Stage {
   static constexpr bool decodes = false;
   /// Passes the values on unchanged or rounded, as every sink does too.
   static constexpr bool keeps_values = false;
+  /// How many sums over all rows it takes of each column. Its outputs are their ColumnSums or None,
+  /// and `add_to_columns(sums, state, values, operand packs...)` adds a row's terms. It `reduces`.
+  static constexpr int column_sums = 0;
+  /// A sink whose last operand is a float, which the engine raises to the largest magnitude.
+  static constexpr bool records_peak = false;
+  /// A sink whose packs, of type `Turned`, also go to the sink `turned` of the transposed matrix.
+  static constexpr bool transposes = false;
   /// If not 0, it narrows to a type that makes Inf of much more than this.
   static constexpr float largest = 0;
 
@@ -64,6 +82,8 @@ struct Stage {
   [[nodiscard]] ROWFUSE_HOST_DEVICE Tuple<> operands() const { return {}; }
   /// The views that it writes.
   [[nodiscard]] ROWFUSE_HOST_DEVICE Tuple<> outputs() const { return {}; }
+  /// Memory that it addresses by itself, as `Sheets`.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Tuple<> other_buffers() const { return {}; }
   /// What messages call its buffers, operands first; null if the stage's name says enough.
   ROWFUSE_HOST_DEVICE static constexpr const char* buffer_name(int /*index*/) { return nullptr; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE Problem problem() const { return {}; }
@@ -107,6 +127,35 @@ template <class Stages>
 inline constexpr bool any_grouped = false;
 template <class... Ts>
 inline constexpr bool any_grouped<Tuple<Ts...>> = ((Ts::group_cols > 0) || ...);
+
+template <class Stages>
+inline constexpr int transposing_stages = 0;
+template <class... Ts>
+inline constexpr int transposing_stages<Tuple<Ts...>> = (0 + ... + int{Ts::transposes});
+
+template <class Stages>
+inline constexpr int summing_stages = 0;
+template <class... Ts>
+inline constexpr int summing_stages<Tuple<Ts...>> = (0 + ... + int{Ts::column_sums > 0});
+
+template <class Stages>
+inline constexpr int column_sums_of = 0;
+template <class... Ts>
+inline constexpr int column_sums_of<Tuple<Ts...>> = (0 + ... + Ts::column_sums);
+
+/// Whether a stage is a sink with a matrix of its own.
+template <class S>
+inline constexpr bool writes_matrix =
+    S::is_sink && decltype(::cuda::std::declval<S>().outputs())::size > 0;
+
+template <class Views>
+inline constexpr bool any_view = false;
+template <class... Views>
+inline constexpr bool any_view<Tuple<Views...>> = (!::cuda::std::is_same_v<Views, None> || ...);
+
+template <class S>
+inline constexpr bool writes_anything =
+    S::is_sink || any_view<decltype(::cuda::std::declval<S>().outputs())>;
 
 /// The matrix that a source reads or a sink writes.
 template <class S>

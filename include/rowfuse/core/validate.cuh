@@ -3,9 +3,11 @@
 
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include "buffer_checks.cuh"
 #include "config.cuh"
+#include "gradients.cuh"
 #include "pipeline.cuh"
 #include "random_state.cuh"
 #include "row_index.cuh"
@@ -21,14 +23,40 @@ namespace detail {
 /// Gathers the buffers of a pipeline's stages and the first bad parameter.
 class Arguments {
  public:
-  Arguments(Buffer* storage, const char* const* stage_names, Index rows, Index cols)
-      : buffers_(storage), stage_names_(stage_names), rows_(rows), cols_(cols) {}
+  template <class... Stages>
+  Arguments(Buffer* storage, const Pipeline<Stages...>& pipeline)
+      : buffers_(storage),
+        stage_names_(pipeline.stage_names),
+        last_name_(pipeline.last_name),
+        in_strips_(transposing_stages<Tuple<Stages...>> > 0),
+        rows_(pipeline.rows()),
+        cols_(pipeline.cols()) {}
 
   template <class S>
   void add_stage(const S& stage) {
-    origin_ = {stage_names_ != nullptr ? stage_names_[stages_] : nullptr, S::name, stages_ + 1,
-               nullptr};
+    origin_ = {stage_names_ != nullptr ? stage_names_[stages_ < last_name_ ? stages_ : last_name_]
+                                       : nullptr,
+               S::name, stages_ + 1, nullptr, false};
     ++stages_;
+    add_buffers(stage);
+    if constexpr (S::transposes) {
+      origin_.transposed = true;
+      std::swap(rows_, cols_);
+      add_buffers(stage.turned);
+      std::swap(rows_, cols_);
+    }
+  }
+
+  void add_workspace(void* data, Index bytes) {
+    origin_ = {"workspace", nullptr, 0, nullptr, false};
+    if (data != nullptr) add_vector(static_cast<char*>(data), Buffer::Shape::workspace, bytes);
+  }
+
+  Status check() { return status_.ok() ? check_buffers(buffers_, count_, rows_) : status_; }
+
+ private:
+  template <class S>
+  void add_buffers(const S& stage) {
     if (const Problem problem = stage.problem(); problem.text != nullptr && status_.ok()) {
       origin_.part = problem.parameter;
       status_ = origin_.refuse(problem.text);
@@ -43,18 +71,17 @@ class Arguments {
     const auto outputs = stage.outputs();
     const int first = count_;
     add_views<S>(operands, typename decltype(operands)::Indices{}, 0);
+    if (S::measures) buffers_[first].exclusive = "a computed scale that rows share";
+    if (S::records_peak) buffers_[count_ - 1].exclusive = "an amax";
     add_views<S>(outputs, typename decltype(outputs)::Indices{}, decltype(operands)::size);
-    if (S::measures) buffers_[first].exclusive = true;
+    add_sheets(stage.other_buffers());
   }
 
-  void add_workspace(void* data, Index bytes) {
-    origin_ = {"workspace", nullptr, 0, nullptr};
-    if (data != nullptr) add_vector(static_cast<char*>(data), Buffer::Shape::workspace, bytes);
+  template <int... I, class... Ts>
+  void add_sheets(const TupleItems<IndexList<I...>, Ts...>& all) {
+    (add(detail::item<I>(all)), ...);
   }
 
-  Status check() { return status_.ok() ? check_buffers(buffers_, count_, rows_, cols_) : status_; }
-
- private:
   template <class S, class Views, int... I>
   void add_views(const Views& views, IndexList<I...> /*indices*/, [[maybe_unused]] int first) {
     ((origin_.part = S::buffer_name(first + I), add(detail::item<I>(views))), ...);
@@ -134,6 +161,26 @@ class Arguments {
                           printable(served_rows_), printable(cols_));
   }
 
+  template <class T>
+  void add(const Sheets<T>& view) {
+    origin_.part = view.name;
+    add(view.data, Buffer::Shape::table, view.size, {1, 0}, {view.count, view.size});
+    buffers_[count_ - 1].exclusive = "it";
+    if (status_.ok() && view.by_row && (view.size != rows_ || view.count < 1)) {
+      status_ = origin_.refuse("are %lld of %lld rows, but the input has %lld rows",
+                               printable(view.count), printable(view.size), printable(rows_));
+    }
+  }
+
+  void add(const ColumnSum& sum) {
+    if (sum.type == ColumnSum::Type::f32) {
+      add_vector(static_cast<float*>(sum.data), Buffer::Shape::column_sum, sum.size);
+    } else {
+      add_vector(static_cast<__half*>(sum.data), Buffer::Shape::column_sum, sum.size);
+    }
+    buffers_[count_ - 1].exclusive = "a sum over rows";
+  }
+
   void add(ColumnNumbers /*no memory*/) {}
   void add(const RandomSource& source) {
     if (!source.in_memory) return;
@@ -153,14 +200,21 @@ class Arguments {
   template <class T>
   void add(T* data, Buffer::Shape shape, Index cols, Axis outer, Axis inner) {
     const auto address = static_cast<Index>(reinterpret_cast<std::uintptr_t>(data));
+    const char* const exclusive = origin_.transposed ? "a transposed output"
+                                  : in_strips_ && shape == Buffer::Shape::per_row
+                                      ? "beside a transposed output, it"
+                                      : nullptr;
     buffers_[count_++] =
-        Buffer{origin_,         !std::is_const_v<T>, false,        shape,       address,
+        Buffer{origin_,         !std::is_const_v<T>, exclusive,    shape,       address,
                storage_bits<T>, alignof(T),          cols,         outer.count, outer.stride,
-               inner.count,     inner.stride,        served_rows_, mapping_,    address};
+               inner.count,     inner.stride,        served_rows_, cols_,       mapping_,
+               address};
   }
 
   Buffer* buffers_;
   const char* const* stage_names_;
+  int last_name_;
+  bool in_strips_;
   Index rows_;
   Index cols_;
   // Of the stage that is being added.
@@ -173,15 +227,21 @@ class Arguments {
   Status status_;
 };
 
+template <class S>
+constexpr int most_buffers() {
+  // A random source has two buffers, and so has an index.
+  int count = decltype(std::declval<S>().operands())::size +
+              decltype(std::declval<S>().outputs())::size +
+              decltype(std::declval<S>().other_buffers())::size + 3;
+  if constexpr (S::transposes) count += most_buffers<decltype(S::turned)>();
+  return count;
+}
+
 template <class... Stages, int... I>
 Status validate_stages(const Pipeline<Stages...>& pipeline, IndexList<I...> /*indices*/,
                        void* workspace = nullptr, Index workspace_bytes = 0) {
-  // A random source has two buffers, and so has an index.
-  constexpr int capacity = ((decltype(std::declval<Stages>().operands())::size +
-                             decltype(std::declval<Stages>().outputs())::size + 3) +
-                            ...);
-  Buffer buffers[capacity + 1];
-  Arguments arguments(buffers, pipeline.stage_names, pipeline.rows(), pipeline.cols());
+  Buffer buffers[(most_buffers<Stages>() + ...) + 1];
+  Arguments arguments(buffers, pipeline);
   (arguments.add_stage(detail::item<I>(pipeline.stages)), ...);
   arguments.add_workspace(workspace, workspace_bytes);
   return arguments.check();

@@ -40,8 +40,7 @@ struct ChannelShare {
   Index row;
   PixelRun<T, Tile> run;
 
-  ROWFUSE_DEVICE static ChannelShare of(const ChannelWork<T>& work, unsigned block) {
-    const ChannelGrid& grid = work.grid;
+  ROWFUSE_DEVICE static ChannelShare of(const T* x, const ChannelGrid& grid, unsigned block) {
     const unsigned strip = grid.by_slabs.divide(block);
     const unsigned sample = grid.by_chunks.divide(strip);
     const auto slab = static_cast<int>(block - strip * grid.slabs);
@@ -57,7 +56,7 @@ struct ChannelShare {
             slab,
             channel,
             row,
-            {work.x + row * grid.channels + channel, Index{grid.height} * grid.channels,
+            {x + row * grid.channels + channel, Index{grid.height} * grid.channels,
              !busy             ? 0
              : left < grid.run ? left
                                : grid.run,
@@ -75,7 +74,7 @@ static __global__ void __launch_bounds__(ChannelGrid::threads, 3)
   release_next_kernel();
   const ChannelGrid& grid = work.grid;
   // Backwards, so that the last kernel starts with what this one leaves in L2.
-  const auto share = ChannelShare<T, Tile>::of(work, gridDim.x - 1 - blockIdx.x);
+  const auto share = ChannelShare<T, Tile>::of(work.x, grid, gridDim.x - 1 - blockIdx.x);
   const int start = share.chunk * grid.height * grid.run;
   const int pixels = min(grid.height * grid.run, static_cast<int>(grid.pixels) - start);
   const T* const chunk = work.x + (share.sample * grid.pixels + start) * grid.channels;
@@ -139,18 +138,13 @@ struct ChannelAffine {
   ChannelWork<T> work;
   Weight weight;
   Bias bias;
+  /// For each group of each sample, or null.
+  float* means = nullptr;
+  float* inverse_deviations = nullptr;
 };
 
 template <class T, class Weight, class Bias>
 ChannelAffine(ChannelWork<T>, Weight, Bias) -> ChannelAffine<T, Weight, Bias>;
-
-ROWFUSE_DEVICE float value_of_channel(None /*absent*/, int /*channel*/, float otherwise) {
-  return otherwise;
-}
-template <class T>
-ROWFUSE_DEVICE float value_of_channel(const PerColumn<T>& view, int channel, float /*otherwise*/) {
-  return cast_scalar<float>(view.data()[channel]);
-}
 
 /// A block for each group of each sample.
 template <class T, class Weight, class Bias>
@@ -186,7 +180,12 @@ static __global__ void __launch_bounds__(max_team_size)
   }
   total = AnyTeam{}.merge(total, AddSums{});
   if (channel >= end) return;
-  const GroupLine line(total, cast_scalar<double>(pivot), inverse_count, work.eps);
+  const auto moments = WideMoments::of(total, cast_scalar<double>(pivot), inverse_count, work.eps);
+  const GroupLine line(moments);
+  if (threadIdx.x == 0 && job.means != nullptr) {
+    job.means[blockIdx.x] = moments.mean();
+    job.inverse_deviations[blockIdx.x] = moments.inverse_deviation();
+  }
   while (true) {
     const float terms[] = {line.prescale, line.centre, exact::mul(line.slope, affine.slope),
                            affine(line.intercept)};
@@ -211,7 +210,7 @@ static __global__ void __launch_bounds__(ChannelGrid::threads, 3)
     channel_stages_kernel(const __grid_constant__ ChannelStages<T, Stages> job) {
   constexpr int batch = Tile::aligned ? 4 : 1;
   const ChannelGrid& grid = job.work.grid;
-  const auto share = ChannelShare<T, Tile>::of(job.work, blockIdx.x);
+  const auto share = ChannelShare<T, Tile>::of(job.work.x, grid, blockIdx.x);
   share.run.prefetch();
   take_turn();
   if (share.run.count == 0) return;

@@ -6,6 +6,7 @@
 
 #include "../core/config.cuh"
 #include "../core/stage.cuh"
+#include "enqueue.cuh"
 #include "grid.cuh"
 #include "kernel_facts.cuh"
 #include "kernels.cuh"
@@ -40,10 +41,17 @@ static Kernel* rereading() {
   return &kernel;
 }
 
-template <class Stages>
-static Kernel* resetting() {
-  static Kernel kernel{reinterpret_cast<const void*>(reset_kernel<Stages>)};
-  return &kernel;
+/// Calls `pass(measuring)` for each pass, after a small kernel that resets the scales if two.
+template <class Stages, class Pass>
+static Status launch_passes([[maybe_unused]] const Stages& stages,
+                            [[maybe_unused]] const LaunchOptions& options, Pass pass) {
+  cudaError_t error = cudaSuccess;
+  if constexpr (takes_two_passes<Stages>) {
+    static Kernel reset{reinterpret_cast<const void*>(reset_kernel<Stages>)};
+    error = launch_plain(reset, &stages, small_grid, options);
+    if (error == cudaSuccess) error = pass(true);
+  }
+  return launch_status(error == cudaSuccess ? pass(false) : error);
 }
 
 template <class Stages>

@@ -103,17 +103,33 @@ static inline cudaError_t enqueue(const Kernel& kernel, void** arguments, const 
     if (const cudaError_t error = allow_cluster_size(kernel, shape); error != cudaSuccess)
       return error;
   }
+  if (const cudaError_t error = allow_shared_memory(kernel); error != cudaSuccess) return error;
   return cudaLaunchKernelExC(&config, kernel.function, arguments);
 }
 
 /// Launches a kernel of one parameter, without clusters.
-static inline cudaError_t launch_plain(Kernel& kernel, const void* parameter, const Grid& grid,
-                                       const LaunchOptions& options) {
+static inline cudaError_t launch_shaped(Kernel& kernel, const void* parameter,
+                                        const LaunchShape& shape, const LaunchOptions& options) {
   KernelFacts facts{};
   if (const cudaError_t error = get_facts(kernel, facts); error != cudaSuccess) return error;
   void* arguments[] = {const_cast<void*>(parameter)};
-  return enqueue(kernel, arguments, shape_of(kernel, grid), is_dependent(options, facts),
-                 options.stream);
+  return enqueue(kernel, arguments, shape, is_dependent(options, facts), options.stream);
+}
+
+static inline cudaError_t launch_plain(Kernel& kernel, const void* parameter, const Grid& grid,
+                                       const LaunchOptions& options) {
+  return launch_shaped(kernel, parameter, shape_of(kernel, grid), options);
+}
+
+/// Calls `launch(largest cluster)`. A green context has smaller clusters than its device reports,
+/// and refuses the others. Fewer blocks a row give the same bits.
+template <class Launch>
+static cudaError_t with_clusters_that_fit(Launch launch) {
+  for (int largest = max_cluster_size;; largest /= 2) {
+    const cudaError_t error = launch(largest);
+    if (error != cudaErrorInvalidClusterSize || largest == 1) return error;
+    static_cast<void>(cudaGetLastError());
+  }
 }
 
 /// The Status carries the error, so the caller's next cudaGetLastError() should not.

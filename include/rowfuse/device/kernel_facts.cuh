@@ -32,16 +32,25 @@ struct Kernel {
   const void* function;
   bool runs_in_clusters = false;
   bool has_staging = false;
+  int square_bytes = 0;
   std::atomic<KernelFacts> known[cached_devices] = {};
 
   /// The dynamic shared memory of a block.
   [[nodiscard]] std::size_t shared_bytes(std::size_t threads) const {
-    return has_staging ? threads * staging_bytes : 0;
+    return has_staging ? threads * staging_bytes : square_bytes;
   }
 };
 
 static inline cudaError_t allow_large_clusters(const void* function) {
   return cudaFuncSetAttribute(function, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+}
+
+/// Set before each use, because cudaDeviceReset forgets it.
+static inline cudaError_t allow_shared_memory(const Kernel& kernel) {
+  constexpr int granted = 48 << 10;
+  if (kernel.square_bytes <= granted) return cudaSuccess;
+  return cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                              kernel.square_bytes);
 }
 
 /// Asks the runtime once for each device. Safe from many threads.
@@ -73,6 +82,7 @@ static inline cudaError_t get_facts(Kernel& kernel, KernelFacts& facts) {
     config.dynamicSmemBytes = kernel.shared_bytes(attributes.maxThreadsPerBlock);
     int size = 1;
     error = allow_large_clusters(kernel.function);
+    if (error == cudaSuccess) error = allow_shared_memory(kernel);
     if (error == cudaSuccess)
       error = cudaOccupancyMaxPotentialClusterSize(&size, kernel.function, &config);
     if (error != cudaSuccess) return error;

@@ -82,7 +82,7 @@ static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, Team, 
   if (index < work.look_ahead.teams) prefetch_ahead(cursors, tile, work.look_ahead);
 
   take_turn();
-  write_padding(stages, work);
+  write_padding(stages, work.pads);
   if (index >= work.teams) return;
   // A shifting warp past the row's end would spend as many instructions as any other.
   if (!Tile::aligned && !any_reduces<Stages> && measuring_stages<Stages> == 0 &&
@@ -113,7 +113,7 @@ static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, WideTe
     prefetch_operands(cursors_of_row(index, tile), tile, /*weights=*/index == 0);
   }
   take_turn();
-  write_padding(stages, work);
+  write_padding(stages, work.pads);
   const RowPass<WideTeam> pass{team, work.width, is_measuring<Stages>(work), /*doubled=*/false,
                                saves_registers<Tile, WideTeam, Stages>};
   ROWFUSE_NO_UNROLL
@@ -132,7 +132,7 @@ static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, WideTe
     reread_kernel(const __grid_constant__ Stages stages, const Work work) {
   if (takes_two_passes<Stages> || work.clears) release_next_kernel();
   PartsTeam team(work.own_parts, work.boxes);
-  using Row = RereadRow<Tile, Stages, PartsTeam>;
+  using Row = RereadRow<Tile, Stages, RowPass<PartsTeam>>;
   const auto row_of = [&](Index index) { return share_of<Tile, Stages>(work, team, index).row; };
   auto index = static_cast<unsigned>(team.index());
   if (index < (Tile::aligned ? work.early_teams : work.teams))
@@ -142,7 +142,7 @@ static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, WideTe
     share_over_grid([&](Index worker, Index workers) { work.boxes->clear(worker, workers); });
     return;
   }
-  write_padding(stages, work);
+  write_padding(stages, work.pads);
   const RowPass<PartsTeam> pass{team, work.width, is_measuring<Stages>(work)};
   for (; index < work.teams; index += gridDim.y * gridDim.z)
     Row(stages, pass, row_of(index), work.part_cols).run();

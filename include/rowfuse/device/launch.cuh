@@ -12,6 +12,8 @@
 #include "grid.cuh"
 #include "kernel_facts.cuh"
 #include "kernels.cuh"
+#include "launch_strips.cuh"
+#include "launch_sums.cuh"
 #include "options.cuh"
 #include "placement.cuh"
 #include "plan.cuh"
@@ -50,8 +52,6 @@ static inline cudaError_t clear_mailboxes(Kernel& reread, const void* stages, Wo
                  dependent, stream);
 }
 
-/// A green context has less than its device reports, and may refuse a launch. Fewer blocks a row
-/// then give the same bits.
 template <class Stages>
 static cudaError_t launch_pass(const Stages& stages, Kernels kernels, const Grid& grid, Work work,
                                const LaunchOptions& options) {
@@ -62,16 +62,15 @@ static cudaError_t launch_pass(const Stages& stages, Kernels kernels, const Grid
       error = clear_mailboxes(*kernels.plain, &stages, work, is_dependent(options, place.facts),
                               options.stream);
     if (error == cudaSuccess) error = launch_placed(stages, place, grid, work, options);
+    // A green context has fewer multiprocessors than its device. Clusters give the same bits.
     if (error != cudaErrorCooperativeLaunchTooLarge) return error;
     static_cast<void>(cudaGetLastError());
     work.boxes = nullptr;
   }
-  for (int largest_cluster = max_cluster_size;; largest_cluster /= 2) {
-    cudaError_t error = place_freely(kernels, grid, column_cost<Stages>, largest_cluster, place);
-    if (error == cudaSuccess) error = launch_placed(stages, place, grid, work, options);
-    if (error != cudaErrorInvalidClusterSize || largest_cluster == 1) return error;
-    static_cast<void>(cudaGetLastError());
-  }
+  return with_clusters_that_fit([&](int largest) {
+    const cudaError_t error = place_freely(kernels, grid, column_cost<Stages>, largest, place);
+    return error == cudaSuccess ? launch_placed(stages, place, grid, work, options) : error;
+  });
 }
 
 template <class Stages>
@@ -109,14 +108,10 @@ static Status launch_stages(const Stages& stages, Index rows, Index cols, const 
             boxes,
             {}};
 
-  cudaError_t error = cudaSuccess;
-  if constexpr (takes_two_passes<Stages>) {
-    error = launch_plain(*resetting<Stages>(), &stages, small_grid, options);
-    if (error == cudaSuccess) error = launch_pass(stages, kernels, grid, work, options);
-  }
-  work.measuring = false;
-  if (error == cudaSuccess) error = launch_pass(stages, kernels, grid, work, options);
-  return launch_status(error);
+  return launch_passes(stages, options, [&](bool measuring) {
+    work.measuring = measuring;
+    return launch_pass(stages, kernels, grid, work, options);
+  });
 }
 
 }  // namespace detail
@@ -126,12 +121,19 @@ static Status launch_stages(const Stages& stages, Index rows, Index cols, const 
 template <class... Stages>
 static Status launch(const Pipeline<Stages...>& pipeline, const LaunchOptions& options = {}) {
   const auto run = [&](const auto& stages, Index rows, Index cols, const Plan& plan) {
-    const auto with = [&](void* memory) {
-      return detail::launch_stages(stages, rows, cols, plan,
-                                   static_cast<detail::Mailboxes*>(memory), options);
-    };
-    const Index bytes = detail::any_reduces<detail::Tuple<Stages...>> ? workspace_bytes(plan) : 0;
-    return bytes == 0 ? with(nullptr) : detail::with_workspace(bytes, options, with);
+    using All = detail::Tuple<Stages...>;
+    if constexpr (detail::summing_stages<All> > 0) {
+      return detail::launch_sums(stages, rows, cols, plan, options);
+    } else if constexpr (detail::transposing_stages<All> > 0) {
+      return detail::launch_strips(stages, rows, cols, plan, options);
+    } else {
+      const auto with = [&](void* memory) {
+        return detail::launch_stages(stages, rows, cols, plan,
+                                     static_cast<detail::Mailboxes*>(memory), options);
+      };
+      const Index bytes = detail::any_reduces<All> ? workspace_bytes(plan) : 0;
+      return bytes == 0 ? with(nullptr) : detail::with_workspace(bytes, options, with);
+    }
   };
   return detail::check_and_run(pipeline, options, run);
 }

@@ -25,6 +25,10 @@ inline constexpr Index saturating_bytes_per_sm = Index{112} << 10;
 /// Teams that do not reduce never hold their loads back, and saturate sooner.
 inline constexpr Index saturating_bytes_of_segments = Index{80} << 10;
 
+constexpr Index look_ahead_distance(KernelFacts facts) {
+  return std::min(facts.l2_megabytes * look_ahead_bytes_per_l2_megabyte, max_look_ahead_bytes);
+}
+
 /// In teams; 0 turns it off.
 struct Prefetch {
   unsigned early;  // How many fetch their input into L2 while the previous kernel finishes.
@@ -36,8 +40,7 @@ constexpr Prefetch plan_prefetch(const Grid& grid, ColumnCost column, KernelFact
   constexpr Index registers_per_sm = 65536;
   constexpr Index threads_per_sm = 2048;
   const Index team_bytes = std::max<Index>(grid.cols_per_team * column.bits_read / 8, 1);
-  const Index distance =
-      std::min(facts.l2_megabytes * look_ahead_bytes_per_l2_megabyte, max_look_ahead_bytes);
+  const Index distance = look_ahead_distance(facts);
   const Index resident_threads =
       std::min(registers_per_sm / round_up(facts.registers, 8), threads_per_sm);
   const Index resident_teams = resident_threads / grid.block_size() * grid.teams_per_block;
@@ -66,12 +69,32 @@ ROWFUSE_HOST_DEVICE Index row_distance(const Matrix<T>& view, Index rows) {
   return outer.stride >= inner.count * inner.stride ? rows * inner.stride : 0;
 }
 
-/// Turns a distance in teams into one in bytes for each matrix, so that a thread only adds. It is
-/// whole rows or, if a row is longer, lies along the row.
+/// The first `teams` look ahead by `rows` or, if that is 0, by `cols`. The distance is in bytes for
+/// each matrix, so that a thread only adds.
+template <class Stages>
+ROWFUSE_HOST_DEVICE LookAhead look_ahead_by(const Stages& stages, Index teams, Index rows,
+                                            Index cols) {
+  if (teams <= 0) return {};
+  LookAhead ahead{teams, rows, {}};
+  int count = 0;
+  for_each_item(stages, [&](const auto& stage) {
+    if (::cuda::std::decay_t<decltype(stage)>::indexed) return;
+    for_each_item(stage.operands(), [&]([[maybe_unused]] const auto& view) {
+      using View = ::cuda::std::decay_t<decltype(view)>;
+      if constexpr (is_matrix<View>) {
+        const Index elements = rows > 0 ? row_distance(view, rows) : cols;
+        const Index bytes = elements * storage_bits<typename View::value_type> / 8;
+        if (count < LookAhead::max_matrices) ahead.bytes[count++] = bytes;
+      }
+    });
+  });
+  return ahead;
+}
+
+/// A distance in teams: whole rows or, if a row is longer, along the row.
 template <class Stages>
 ROWFUSE_HOST_DEVICE LookAhead plan_look_ahead(const Stages& stages, const Grid& grid, Index teams) {
-  LookAhead ahead{};
-  if (teams == 0 || teams >= grid.teams) return ahead;
+  if (teams == 0 || teams >= grid.teams) return {};
   const Index per_row = grid.segments_per_row;
   const Index team_rows = runs_in_squares<Stages> ? block_side : 1;
   const Index team_cols = Index{grid.team_size} * grid.packs * pack_size / team_rows;
@@ -82,23 +105,7 @@ ROWFUSE_HOST_DEVICE LookAhead plan_look_ahead(const Stages& stages, const Grid& 
                       (runs_in_squares<Stages> ? per_row
                        : grid.whole_rows       ? 0
                                                : 1);
-  if (limit <= 0) return ahead;
-
-  ahead.teams = limit;
-  ahead.rows = rows * team_rows;
-  int count = 0;
-  for_each_item(stages, [&](const auto& stage) {
-    if (::cuda::std::decay_t<decltype(stage)>::indexed) return;
-    for_each_item(stage.operands(), [&]([[maybe_unused]] const auto& view) {
-      using View = ::cuda::std::decay_t<decltype(view)>;
-      if constexpr (is_matrix<View>) {
-        const Index elements = rows > 0 ? row_distance(view, rows * team_rows) : teams * team_cols;
-        const Index bytes = elements * storage_bits<typename View::value_type> / 8;
-        if (count < LookAhead::max_matrices) ahead.bytes[count++] = bytes;
-      }
-    });
-  });
-  return ahead;
+  return look_ahead_by(stages, limit, rows * team_rows, teams * team_cols);
 }
 
 }  // namespace detail

@@ -11,7 +11,8 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
-/// Checks the arguments, then calls `run(stages, rows, cols, plan)` unless there are no rows.
+/// Checks the arguments, then calls `run(stages, rows, cols, plan)` unless there is nothing to
+/// write.
 template <class... Stages, class Run>
 static Status check_and_run(const Pipeline<Stages...>& pipeline,
                             [[maybe_unused]] const LaunchOptions& options,
@@ -31,7 +32,8 @@ static Status check_and_run(const Pipeline<Stages...>& pipeline,
       return Status::failure(StatusCode::unsupported, name,
                              "takes rows of up to 512 columns, within one warp");
     }
-    if (pipeline.rows() > 0) return run(pipeline.stages, pipeline.rows(), pipeline.cols(), plan);
+    if (pipeline.rows() > 0 || summing_stages<Tuple<Stages...>> > 0)
+      return run(pipeline.stages, pipeline.rows(), pipeline.cols(), plan);
   }
   return {};
 }

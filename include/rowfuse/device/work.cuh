@@ -83,8 +83,8 @@ ROWFUSE_DEVICE void share_over_grid(Job job) {
 }
 
 template <class Stages>
-ROWFUSE_DEVICE void write_padding(const Stages& stages, const Work& work) {
-  if (!work.pads) return;
+ROWFUSE_DEVICE void write_padding(const Stages& stages, bool pads) {
+  if (!pads) return;
   share_over_grid([&](Index worker, Index workers) { zero_padding(stages, worker, workers); });
 }
 

@@ -93,10 +93,16 @@ class BlockRow {
   template <class Floats, class... Stages>
   ROWFUSE_DEVICE void run(Floats& values, const Stages&... stages) const {
     constexpr bool within_row =
-        !((detail::TraitsOf<Stages>::measures || detail::TraitsOf<Stages>::keeps_row) || ...);
+        !((detail::TraitsOf<Stages>::measures || detail::TraitsOf<Stages>::keeps_row ||
+           detail::TraitsOf<Stages>::transposes || detail::TraitsOf<Stages>::column_sums > 0) ||
+          ...);
     static_assert(within_row,
-                  "rowfuse: a scale that rows share needs rf::launch, and so does rf::rotary");
-    if constexpr (detail::check_stages<Stages...>() && within_row) {
+                  "rowfuse: a scale that rows share needs rf::launch, and so do rf::rotary, "
+                  "transposed outputs and sums over rows");
+    if constexpr ((detail::is_chain<Stages> || ...)) {
+      detail::with_items(detail::unchained(detail::Tuple<>{}, stages...),
+                         [&](const auto&... all) { run(values, all...); });
+    } else if constexpr (detail::check_stages<Stages...>() && within_row) {
       Tiled result = tiled(values);
       const auto steps = detail::tuple_of(stages...);
       require(accepts(steps));
@@ -187,6 +193,10 @@ class BlockRow {
     return view.columns.serves(view.matrix.cols(), width_.cols) && view.rows.period() > 0 &&
            row < detail::IndexDivisor::limit && view.rows.source(row) < view.matrix.rows();
   }
+  template <class T>
+  [[nodiscard]] ROWFUSE_DEVICE bool holds_row(const detail::Sheets<T>& view, Index row) const {
+    return view.count > 0 && row < view.size;
+  }
   template <class Other>
   [[nodiscard]] ROWFUSE_DEVICE bool holds_row(const Other& /*no rows*/, Index /*row*/) const {
     return true;
@@ -203,8 +213,9 @@ class BlockRow {
         last_row = detail::matrix_of(stage).rows() - 1;
       }
       fine &= stage.problem().text == nullptr;
-      detail::for_each_view(detail::tuple_of(stage),
-                            [&](const auto& view) { fine &= holds_row(view, last_row); });
+      const auto check = [&](const auto& view) { fine &= holds_row(view, last_row); };
+      detail::for_each_view(detail::tuple_of(stage), check);
+      detail::for_each_item(stage.other_buffers(), check);
     });
     return fine;
   }

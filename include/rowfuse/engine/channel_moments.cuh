@@ -10,58 +10,19 @@
 #include "../core/stage.cuh"
 #include "../numeric/cast.cuh"
 #include "../numeric/exact.cuh"
+#include "../numeric/moments.cuh"
 #include "tile.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
-/// Sums of the differences from a pivot, and of their squares.
-struct alignas(16) PivotSums {
-  double sum;
-  double squares;
-
-  ROWFUSE_HOST_DEVICE PivotSums operator+(PivotSums other) const {
-    return {sum + other.sum, squares + other.squares};
-  }
-
-  /// The sums of the same `count` values about a pivot that is lower by `gap`.
-  [[nodiscard]] ROWFUSE_DEVICE PivotSums shifted(double gap, double count) const {
-    const double moved = ::fma(count, gap, sum);
-    return {moved, ::fma(gap, sum + moved, squares)};
-  }
-};
-
-/// A value's norm, from the terms of its line.
-struct ApplyLine {
-  ROWFUSE_HOST_DEVICE float operator()(float x, float prescale, float centre, float slope,
-                                       float intercept) const {
-    return exact::fma(exact::fma(x, prescale, exact::negate(centre)), slope, intercept);
-  }
-};
-
-struct GroupLine {
-  float prescale;
-  float centre;
-  float slope;
-  float intercept;
-
-  ROWFUSE_DEVICE GroupLine(PivotSums sums, double pivot, double inverse_count, float eps) {
-    const double offset = sums.sum * inverse_count;
-    const double variance = ::fma(-offset, offset, sums.squares * inverse_count);
-    const double total = ::fmax(variance, 0.0) + exact::to_double(eps);
-    // A power of two near 1 / max(|mean|, deviation), from the exponent of their squares.
-    const double square = ::fmax((pivot + offset) * (pivot + offset), total);
-    const int exponent = __double2hiint(::fmin(::fmax(square, 0x1p-250), 0x1p250)) / (1 << 20);
-    const double factor = __hiloint2double((1023 - (exponent - 1023) / 2) * (1 << 20), 0);
-    // Only a constant group reaches the limit, and its values less the centre are 0.
-    const double gain = ::rsqrt(::fmax(total * factor * factor, 0x1p-120));
-    prescale = exact::to_float(factor);
-    centre = exact::to_float((pivot + offset) * factor);
-    slope = exact::to_float(gain);
-    intercept = exact::to_float(
-        ::fma(-offset, factor, ::fma(-pivot, factor, exact::to_double(centre))) * gain);
-  }
-};
+ROWFUSE_DEVICE float value_of_channel(None /*absent*/, int /*channel*/, float otherwise) {
+  return otherwise;
+}
+template <class T>
+ROWFUSE_DEVICE float value_of_channel(const PerColumn<T>& view, int channel, float /*otherwise*/) {
+  return cast_scalar<float>(view.data()[channel]);
+}
 
 /// One thread's run: `count` pixels, `step` elements apart, of the channels in its tile.
 template <class T, class Tile>

@@ -27,20 +27,10 @@ ROWFUSE_DEVICE const float* keep_in_shared_memory(const Tile& tile,
   return row->values;
 }
 
-template <int... I, class... Stages, class Fetched, class Team, class Tile>
+template <int... I, class... Stages, class Fetched, class Pass, class Tile>
 ROWFUSE_DEVICE void run_fetched(const TupleItems<IndexList<I...>, Stages...>& stages,
-                                const Fetched& fetched, const RowPass<Team>& pass, const Tile& tile,
+                                const Fetched& fetched, const Pass& pass, const Tile& tile,
                                 typename Tile::Values& values) {
-  const auto accumulate = [&](Worker /*worker*/, const auto& statistic, const auto& map) {
-    if constexpr (Tile::packs == 4 &&
-                  !has_warp_instruction<::cuda::std::decay_t<decltype(statistic)>>) {
-      const auto first = tile.accumulate_pair(values, 0, statistic, map);
-      const auto second = tile.accumulate_pair(values, 2, statistic, map);
-      return pass.doubled ? fold_two_warps(first, second, statistic) : statistic(first, second);
-    } else {
-      return tile.ready_for(values, statistic, map).accumulate(values, statistic, map);
-    }
-  };
   Line adjustment;
   const auto adjust = [&](Line line) {
     if (pass.saves_registers) {
@@ -62,6 +52,14 @@ ROWFUSE_DEVICE void run_fetched(const TupleItems<IndexList<I...>, Stages...>& st
         return;
       }
     }
+    const auto accumulate = [&](Worker /*worker*/, const auto& statistic, const auto& map) {
+      if constexpr (is_pack_map<::cuda::std::decay_t<decltype(map)>>) {
+        return accumulate_items(statistic, map, own, tile, values, pass.doubled);
+      } else {
+        return tile.ready_for(values, statistic, map)
+            .accumulate(values, statistic, map, pass.doubled);
+      }
+    };
     adjustment = {};
     const auto state = reduce_stage(stage, own, pass, accumulate, adjust, keep);
     if (pass.saves_registers && S::reduces && !S::is_sink) adjust_values(values, adjustment);

@@ -15,18 +15,38 @@ ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
 /// What a stage's reductions left, for the sweeps that follow.
-template <class State>
+template <class S, class State>
 struct Reduced {
+  static constexpr bool adjusts = S::reduces && !S::is_sink;
+
   State state;
-  Line adjustment;
+  ::cuda::std::conditional_t<adjusts, Line, None> adjustment{};
 };
+
+/// Runs the stages that have a state over a fetched tile.
+template <bool Write, class Stages, int... I, class... States, class Fetched, class Pass,
+          class Tile>
+ROWFUSE_HOST_DEVICE void replay_stages(const Stages& stages,
+                                       const TupleItems<IndexList<I...>, States...>& states,
+                                       const Fetched& fetched, const Pass& pass, const Tile& tile,
+                                       typename Tile::Values& values) {
+  bool decoded = false;
+  const auto replay = [&](const auto& stage, const auto& reduced, const auto& own) {
+    if constexpr (::cuda::std::decay_t<decltype(reduced)>::adjusts)
+      adjust_values(values, reduced.adjustment);
+    apply_stage<Write>(stage, reduced.state, own, pass, tile, values, decoded);
+  };
+  (replay(item<I>(stages), item<I>(states), item<I>(fetched)), ...);
+}
 
 /// A reduction sweeps the row through the stages before it. Sinks write in the last sweep only, so
 /// that every sweep of an in-place pipeline sees the same input.
-template <class Tile, class Stages, class Team>
+template <class Tile, class Stages, class WholePass>
 class RereadRow {
+  using Team = typename WholePass::Team;
+
  public:
-  ROWFUSE_HOST_DEVICE RereadRow(const Stages& stages, const RowPass<Team>& pass, Index row,
+  ROWFUSE_HOST_DEVICE RereadRow(const Stages& stages, const WholePass& pass, Index row,
                                 Index part_cols)
       : stages_(stages),
         opened_(open_operands(cursors_at(stages, {row, 0, pass.width.cols}))),
@@ -43,29 +63,36 @@ class RereadRow {
                       /*weights=*/false);
   }
 
-  /// `states` are those of the stages that have reduced so far.
-  template <class... States>
-  ROWFUSE_HOST_DEVICE void run(const States&... states) {
-    constexpr int done = sizeof...(States);
-    const auto known = tuple_of(states...);
+  ROWFUSE_HOST_DEVICE void run() {
+    const auto states = reduce();
     const auto nothing = [](const auto& /*tile*/, const auto& /*values*/, Index /*col*/,
                             bool /*last*/) {};
-    if constexpr (done == Stages::size && Team::on_host) {
-      sweep_alone<true>(known, nothing);
-    } else if constexpr (done == Stages::size) {
+    if constexpr (Team::on_host) {
+      sweep_alone<true>(states, nothing);
+    } else {
       Team& team = pass_.team;
-      const RowPass<LeanBlockTeam> pass{team.block(), pass_.width, pass_.measuring};
-      sweep<true, Tile>(pass, pass.team.thread(), team.first_part() * part_cols_,
-                        team.own_parts() * part_cols_, known, nothing);
+      sweep<true, Tile>(pass_.by(team.block()), team.block().thread(),
+                        team.first_part() * part_cols_, team.own_parts() * part_cols_, states,
+                        nothing);
+    }
+  }
+
+  /// The states of all stages. `states` are those of the stages so far.
+  template <class... States>
+  ROWFUSE_HOST_DEVICE auto reduce(const States&... states) {
+    constexpr int done = sizeof...(States);
+    const auto known = tuple_of(states...);
+    if constexpr (done == Stages::size) {
+      return known;
     } else {
       const auto accumulate = [&](Worker worker, const auto& statistic, const auto& map) {
         auto state = statistic.identity();
         auto of_tile = state;
         sweep<false, Tile>(
             pass_, worker.thread, worker.part * part_cols_, part_cols_, known,
-            [&](const auto& piece, auto& values, Index /*col*/, bool last) {
+            [&](const auto& piece, auto& values, Index col, bool last) {
               const auto of_piece =
-                  piece.ready_for(values, statistic, map).accumulate(values, statistic, map);
+                  accumulate_piece(item<done>(opened_), statistic, map, piece, values, col);
               of_tile = piece.packs == Tile::packs ? of_piece : statistic(of_tile, of_piece);
               if (!last) return;
               state = statistic(state, of_tile);
@@ -87,7 +114,11 @@ class RereadRow {
       const auto state = reduce_stage(
           item<done>(stages_), item<done>(opened_), pass_, accumulate,
           [&](Line line) { adjustment = line; }, keep);
-      run(states..., Reduced<decltype(state)>{state, adjustment});
+      Reduced<::cuda::std::decay_t<decltype(item<done>(stages_))>,
+              ::cuda::std::remove_const_t<decltype(state)>>
+          reduced{state};
+      if constexpr (decltype(reduced)::adjusts) reduced.adjustment = adjustment;
+      return reduce(states..., reduced);
     }
   }
 
@@ -105,16 +136,22 @@ class RereadRow {
   template <bool Write, class States, class Finish>
   ROWFUSE_HOST_DEVICE void sweep_alone(const States& states, Finish finish) const {
     Team alone(1, 1);
-    sweep<Write, detail::Tile<max_group_cols / pack_size, false>>(
-        RowPass<Team>{alone, pass_.width, pass_.measuring}, 0, 0, pass_.width.cols, states, finish);
+    sweep<Write, detail::Tile<max_group_cols / pack_size, false>>(pass_.by(alone), 0, 0,
+                                                                  pass_.width.cols, states, finish);
   }
 
-  template <bool Write, class S, class State, class Fetched, class Pass, class Run>
-  ROWFUSE_HOST_DEVICE static void replay(const S& stage, const Reduced<State>& reduced,
-                                         const Fetched& fetched, const Pass& pass, const Run& tile,
-                                         typename Run::Values& values, bool& decoded) {
-    if constexpr (S::reduces && !S::is_sink) adjust_values(values, reduced.adjustment);
-    apply_stage<Write>(stage, reduced.state, fetched, pass, tile, values, decoded);
+  /// `opened` are the operands of the stage that reduces.
+  template <class Opened, class Statistic, class Map, class Piece>
+  ROWFUSE_HOST_DEVICE static auto accumulate_piece([[maybe_unused]] const Opened& opened,
+                                                   const Statistic& statistic, const Map& map,
+                                                   const Piece& piece,
+                                                   typename Piece::Values& values,
+                                                   [[maybe_unused]] Index col) {
+    if constexpr (is_pack_map<Map>) {
+      return accumulate_items(statistic, map, opened.fetch(piece, col), piece, values, false);
+    } else {
+      return piece.ready_for(values, statistic, map).accumulate(values, statistic, map);
+    }
   }
 
   /// Runs the stages that have a state over a thread's tiles of `count` columns, then calls
@@ -145,10 +182,7 @@ class RereadRow {
         }
         const auto fetched = fetch_operands(tuple_of(item<I>(opened_)...), tile, col);
         typename Piece::Values values{};
-        bool decoded = false;
-        (replay<Write>(item<I>(stages_), item<I>(states), item<I>(fetched), pass, tile, values,
-                       decoded),
-         ...);
+        replay_stages<Write>(stages_, states, fetched, pass, tile, values);
         finish(tile, values, col, piece + 1 == pieces);
       }
     }
@@ -156,7 +190,7 @@ class RereadRow {
 
   const Stages& stages_;
   decltype(open_operands(cursors_at(::cuda::std::declval<const Stages&>(), {}))) opened_;
-  RowPass<Team> pass_;
+  WholePass pass_;
   Index part_cols_;
 };
 

@@ -23,7 +23,8 @@ inline constexpr bool runs_in_squares = false;
 template <class... Ts>
 inline constexpr bool runs_in_squares<Tuple<Ts...>> =
     (measures_blocks<Ts> || ...) && measuring_stages<Tuple<Ts...>> == 1 &&
-    !any_reduces<Tuple<Ts...>> && !any_grouped<Tuple<Ts...>>;
+    !any_reduces<Tuple<Ts...>> && !any_grouped<Tuple<Ts...>> &&
+    transposing_stages<Tuple<Ts...>> == 0;
 
 template <class Stages>
 inline constexpr bool takes_two_passes = measuring_stages<Stages> > 0 && !runs_in_squares<Stages>;
@@ -92,6 +93,16 @@ ROWFUSE_HOST_DEVICE void measure_tile(const S& stage, const Fetched& fetched, Te
       raise_scale(scales.data(), scale);
     }
   }
+}
+
+/// Raises a sink's amax. The value that was read may be stale, which costs only a needless atomic.
+template <class S, class Fetched, class Tile>
+ROWFUSE_HOST_DEVICE void record_peak(const S& stage, const Fetched& fetched, const Tile& tile,
+                                     typename Tile::Values& values) {
+  constexpr int last = decltype(stage.operands())::size - 1;
+  const float peak = tile.ready_for(values, AbsMax{}).accumulate(values, AbsMax{});
+  if (exact::to_bits(peak) > exact::to_bits(item<last>(fetched.operands).value))
+    raise_scale(item<last>(stage.operands()).data(), peak);
 }
 
 /// Writes the scale of a square that the team holds, and gives the operands with that scale.

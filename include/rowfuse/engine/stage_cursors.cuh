@@ -52,7 +52,7 @@ struct StageCursors {
   /// In the stage's own views.
   Index row;
   Index col;
-  /// False if an index skips the row.
+  /// False if an index skips the row, or it is past the last.
   bool present;
 
   /// The same with other operands, `by` columns further on.
@@ -123,7 +123,7 @@ ROWFUSE_HOST_DEVICE auto cursors_of(const S& stage, Position position, int ordin
       return cursor_at(view, row, position.col);
     }
   });
-  if constexpr (S::is_sink) {
+  if constexpr (writes_matrix<S>) {
     const auto output = item<0>(stage.outputs());
     return StageCursors<decltype(operands), typename decltype(output)::value_type>{
         operands, step_by(output.row(row), position.col), row, position.col, present};
@@ -138,12 +138,13 @@ struct IndexedCursors {
   const S& stage;
   Position position;
   int ordinal;
+  bool present;
 
   ROWFUSE_DEVICE void keep_computed() const { keep_address(stage.row_map.entry_of(position.row)); }
 
   template <class Tile>
   ROWFUSE_DEVICE void prefetch(const Tile& /*tile*/, bool /*weights*/) const {
-    if (threadIdx.x == 0) prefetch_to_l2(stage.row_map.entry_of(position.row));
+    if (threadIdx.x == 0 && present) prefetch_to_l2(stage.row_map.entry_of(position.row));
   }
 
   template <class Tile>
@@ -151,28 +152,32 @@ struct IndexedCursors {
                                  int& /*matrices*/) const {}
 
   [[nodiscard]] ROWFUSE_HOST_DEVICE auto open() const {
-    const Index row = stage.row_map.resolve(position.row);
+    const Index row = present ? stage.row_map.resolve(position.row) : -1;
     return cursors_of(stage, position, ordinal, row < 0 ? 0 : row, row >= 0).open();
   }
 };
 
-template <class Views>
-inline constexpr int noise_sources = 0;
-template <class... Views>
-inline constexpr int noise_sources<Tuple<Views...>> =
-    (0 + ... + int{::cuda::std::is_same_v<Views, RandomSource>});
+/// Of a view, a stage or a tuple of either.
+template <class T, class = void>
+inline constexpr int noise_sources = int{::cuda::std::is_same_v<T, RandomSource>};
+template <class S>
+inline constexpr int noise_sources<S, ::cuda::std::enable_if_t<is_stage<S>>> =
+    noise_sources<decltype(::cuda::std::declval<S>().operands())>;
+template <class... Ts>
+inline constexpr int noise_sources<Tuple<Ts...>> = (0 + ... + noise_sources<Ts>);
 
+/// A row that is not `present` reads as zeros, and writes nothing.
 template <class Stages>
-ROWFUSE_HOST_DEVICE auto cursors_at(const Stages& stages, Position position) {
+ROWFUSE_HOST_DEVICE auto cursors_at(const Stages& stages, Position position, bool present = true) {
   int noisy_stages = 0;
   return map_items(stages, [&](const auto& stage) {
     using S = ::cuda::std::decay_t<decltype(stage)>;
     const int ordinal = noisy_stages;
-    noisy_stages += noise_sources<decltype(stage.operands())>;
+    noisy_stages += noise_sources<S>;
     if constexpr (S::indexed) {
-      return IndexedCursors<S>{stage, position, ordinal};
+      return IndexedCursors<S>{stage, position, ordinal, present};
     } else {
-      return cursors_of(stage, position, ordinal, position.row, true);
+      return cursors_of(stage, position, ordinal, position.row, present);
     }
   });
 }

@@ -29,8 +29,11 @@ struct RowWidth {
 };
 
 /// Who runs the stages over a row, and in which pass.
-template <class Team>
+template <class TeamType, class AcrossType = None>
 struct RowPass {
+  using Team = TeamType;
+  using Across = AcrossType;
+
   Team& team;
   RowWidth width;
   /// Sinks write nothing, but raise the scales that rows share.
@@ -39,23 +42,38 @@ struct RowPass {
   bool doubled = false;
   /// Spends an instruction a value so that no branch changes them, which lets them stay packed.
   bool saves_registers = false;
+  /// Takes what goes on to other rows: column sums, or the packs to transpose.
+  Across across{};
+
+  template <class Other>
+  ROWFUSE_HOST_DEVICE RowPass<Other, Across> by(Other& other) const {
+    return {other, width, measuring, false, false, across};
+  }
+};
+
+/// In a reduction, `of(values, operand packs...)` gives the pack of items to accumulate.
+template <class Function>
+struct PackMap {
+  Function of;
 };
 
 /// A row as a reducing stage sees it. `accumulate(worker, statistic, map)` gives a thread's state.
-template <class Team, class Accumulate, class Adjust, class Keep>
+template <class Team, class Opened, class Accumulate, class Adjust, class Keep>
 class RowHandle {
  public:
-  ROWFUSE_HOST_DEVICE RowHandle(Team& team, Index index, bool writes, RowWidth width,
+  ROWFUSE_HOST_DEVICE RowHandle(Team& team, const Opened& opened, bool writes, RowWidth width,
                                 Accumulate accumulate, Adjust adjust, Keep keep)
       : team_(team),
-        index_(index),
+        opened_(opened),
         writes_(writes),
         width_(width),
         accumulate_(accumulate),
         adjust_(adjust),
         keep_(keep) {}
 
-  [[nodiscard]] ROWFUSE_HOST_DEVICE Index index() const { return index_; }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Index index() const { return opened_.row; }
+  /// False for a row that is skipped or past the last, whose index leads nowhere.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE bool is_present() const { return opened_.present; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE Index cols() const { return width_.cols; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE float cols_as_float() const { return width_.as_float; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE float inverse_cols() const { return width_.inverse; }
@@ -65,6 +83,20 @@ class RowHandle {
     const auto checked = checked_statistic(statistic);
     return team_.all_reduce(checked,
                             [&](Worker worker) { return accumulate_(worker, checked, map); });
+  }
+
+  /// The statistic of the items that `items_of(values, operand packs...)` makes of each pack.
+  template <class Statistic, class Function>
+  ROWFUSE_HOST_DEVICE auto all_reduce_packs(const Statistic& statistic, const Function& items_of) {
+    return team_.all_reduce(statistic, [&](Worker worker) {
+      return accumulate_(worker, statistic, PackMap<Function>{items_of});
+    });
+  }
+
+  /// An operand that has one value for the row.
+  template <int I>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE auto operand() const {
+    return item<I>(opened_.operands).value;
   }
 
   /// Maps the values before the stage's own `map` sees them, at no cost to rows that do not call
@@ -78,12 +110,12 @@ class RowHandle {
   /// has read the operands that it may overwrite.
   template <class T>
   ROWFUSE_HOST_DEVICE void store(const PerRow<T>& output, T value) const {
-    if (writes_ && team_.leads()) output.data()[index_] = value;
+    if (writes_ && team_.leads()) output.data()[index()] = value;
   }
 
  private:
   Team& team_;
-  Index index_;
+  const Opened& opened_;
   bool writes_;
   RowWidth width_;
   Accumulate accumulate_;
@@ -91,20 +123,45 @@ class RowHandle {
   Keep keep_;
 };
 
-template <class S, class Opened, class Team, class Accumulate, class Adjust, class Keep>
+template <class S, class Opened, class Pass, class Accumulate, class Adjust, class Keep>
 ROWFUSE_HOST_DEVICE auto reduce_stage([[maybe_unused]] const S& stage,
                                       [[maybe_unused]] const Opened& opened,
-                                      [[maybe_unused]] const RowPass<Team>& pass,
+                                      [[maybe_unused]] const Pass& pass,
                                       [[maybe_unused]] Accumulate accumulate,
                                       [[maybe_unused]] Adjust adjust, [[maybe_unused]] Keep keep) {
   if constexpr (S::reduces) {
-    RowHandle<Team, Accumulate, Adjust, Keep> handle(pass.team, opened.row,
-                                                     opened.present && !pass.measuring, pass.width,
-                                                     accumulate, adjust, keep);
+    RowHandle<typename Pass::Team, Opened, Accumulate, Adjust, Keep> handle(
+        pass.team, opened, opened.present && !pass.measuring, pass.width, accumulate, adjust, keep);
     return stage.reduce(handle);
   } else {
     return NoState{};
   }
+}
+
+/// What `map` makes of pack `p` and the operands that go with it.
+template <class Map, class Fetched, class Tile>
+ROWFUSE_HOST_DEVICE auto with_operands(const Map& map, const Fetched& fetched, const Tile& tile,
+                                       int p, const float8& values) {
+  return with_items(fetched.operands, [&](const auto&... operands) {
+    return map(values, operands.pack(tile, p)...);
+  });
+}
+
+template <class Map>
+inline constexpr bool is_pack_map = false;
+template <class Function>
+inline constexpr bool is_pack_map<PackMap<Function>> = true;
+
+/// The statistic of a PackMap's items.
+template <class Statistic, class Map, class Fetched, class Tile>
+ROWFUSE_HOST_DEVICE auto accumulate_items(const Statistic& statistic, const Map& map,
+                                          const Fetched& fetched, const Tile& tile,
+                                          const typename Tile::Values& values, bool doubled) {
+  decltype(with_operands(map.of, fetched, tile, 0, values[0])) items[Tile::packs];
+  ROWFUSE_UNROLL
+  for (int p = 0; p < Tile::packs; ++p)
+    items[p] = with_operands(map.of, fetched, tile, p, values[p]);
+  return tile.accumulate(items, statistic, Unchanged{}, doubled);
 }
 
 template <int Packs, class Map>
@@ -125,20 +182,27 @@ ROWFUSE_HOST_DEVICE auto map_pack(const S& stage, const State& state, const Fetc
   });
 }
 
-template <class S, class State, class Fetched, class Team, class Tile>
+template <class S, class State, class Fetched, class Pass, class Tile>
 ROWFUSE_HOST_DEVICE void run_sink(const S& stage, [[maybe_unused]] const State& state,
-                                  const Fetched& fetched, [[maybe_unused]] Team& team,
+                                  const Fetched& fetched, [[maybe_unused]] const Pass& pass,
                                   const Tile& tile, typename Tile::Values& values) {
+  using Team = typename Pass::Team;
+  [[maybe_unused]] Team& team = pass.team;
   using Element = ::cuda::std::remove_reference_t<decltype(*fetched.target)>;
   constexpr int stageable = stageable_packs<Pack<Element, pack_size>>;
-  constexpr bool may_stage = !Tile::aligned && Team::has_staging && stageable > 0;
+  constexpr bool may_stage =
+      writes_matrix<S> && !Tile::aligned && Team::has_staging && stageable > 0;
   // NOLINTNEXTLINE(misc-const-correctness): written only where it may stage.
   [[maybe_unused]] Pack<Element, pack_size> packs[Tile::packs];
-  const auto write = [&](int p, const auto& with_state, const auto& with_operands) {
-    const auto pack = map_pack(stage, with_state, with_operands, tile, p, values[p]);
+  const auto write = [&](int p, const auto& with_state, const auto& operands) {
+    [[maybe_unused]] const auto pack = map_pack(stage, with_state, operands, tile, p, values[p]);
+    if constexpr (S::transposes && !::cuda::std::is_same_v<typename Pass::Across, None>) {
+      const Index col = fetched.col + tile.offset(p);
+      if (!Team::on_host || tile.holds(p)) pass.across.at(col).put(fetched.row, col, pack);
+    }
     if constexpr (may_stage) {
       packs[p] = kept_in_words(pack);
-    } else {
+    } else if constexpr (writes_matrix<S>) {
       tile.store(fetched.target, p, pack);
     }
   };
@@ -175,15 +239,34 @@ ROWFUSE_HOST_DEVICE void saturate_finite(float8 (&values)[Packs], float limit) {
   });
 }
 
+/// The sums of padding mean nothing, and are never read.
+template <class S, class State, class Fetched, class Pass, class Tile>
+ROWFUSE_HOST_DEVICE void add_to_columns(const S& stage, const State& state, const Fetched& fetched,
+                                        const Pass& pass, const Tile& tile,
+                                        const typename Tile::Values& values) {
+  if constexpr (!::cuda::std::is_same_v<typename Pass::Across, None>) {
+    if (!fetched.present) return;
+    ROWFUSE_UNROLL
+    for (int p = 0; p < Tile::packs; ++p) {
+      pass.across.update(tile, p, fetched.col, [&](auto& sums) {
+        with_operands([&](const auto&... packs) { stage.add_to_columns(sums, state, packs...); },
+                      fetched, tile, p, values[p]);
+      });
+    }
+  }
+}
+
 /// Maps or writes a fetched tile. Sinks run only if `Write`. `decoded` tracks whether the values
 /// are still those of a source that `decodes`.
-template <bool Write, class S, class State, class Fetched, class Team, class Tile>
+template <bool Write, class S, class State, class Fetched, class Pass, class Tile>
 ROWFUSE_HOST_DEVICE void apply_stage(const S& stage, const State& state, const Fetched& fetched,
-                                     [[maybe_unused]] const RowPass<Team>& pass, const Tile& tile,
+                                     [[maybe_unused]] const Pass& pass, const Tile& tile,
                                      typename Tile::Values& values, bool& decoded) {
   decoded = S::decodes || (decoded && (S::keeps_values || S::is_sink));
   if constexpr (!S::is_sink) {
     if (S::largest > 0 && decoded) saturate_finite(values, S::largest);
+    if constexpr (Write && S::column_sums > 0)
+      add_to_columns(stage, state, fetched, pass, tile, values);
     ROWFUSE_UNROLL
     for (int p = 0; p < Tile::packs; ++p) {
       values[p] = map_pack(stage, state, fetched, tile, p, values[p]);
@@ -195,8 +278,9 @@ ROWFUSE_HOST_DEVICE void apply_stage(const S& stage, const State& state, const F
     for (int p = 0; p < Tile::packs; ++p) narrowed[p] = values[p];
     if (S::largest > 0 && decoded) saturate_finite(narrowed, S::largest);
     if (!pass.measuring) {
-      run_sink(stage, state, fetched, pass.team, own, narrowed);
-    } else if constexpr (S::measures && !Team::holds_square) {
+      run_sink(stage, state, fetched, pass, own, narrowed);
+      if constexpr (S::records_peak) record_peak(stage, fetched, own, values);
+    } else if constexpr (S::measures && !Pass::Team::holds_square) {
       measure_tile(stage, fetched, pass.team, own, narrowed);
     }
   }

@@ -7,6 +7,7 @@
 #include "../collective/merge_tree.cuh"
 #include "../collective/pack_io.cuh"
 #include "../collective/shifted_io.cuh"
+#include "../collective/team.cuh"
 #include "../core/config.cuh"
 #include "../core/stage.cuh"
 #include "../numeric/pack.cuh"
@@ -16,7 +17,10 @@ ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
 struct Unchanged {
-  ROWFUSE_HOST_DEVICE float operator()(float value) const { return value; }
+  template <class Item>
+  ROWFUSE_HOST_DEVICE Item operator()(Item item) const {
+    return item;
+  }
 };
 
 /// Each warp takes a contiguous run of the row and deals its packs to its lanes in turn, so that
@@ -148,19 +152,28 @@ class Tile {
   }
 
   /// The statistic of `map(value)` over the tile, without the padding. Pairs of packs merge first.
-  template <class Statistic, class Map = Unchanged>
-  ROWFUSE_HOST_DEVICE auto accumulate(const Values& values, const Statistic& statistic,
-                                      const Map& map = {}) const {
+  /// If `doubled`, the two pairs are those of two warps of the plan.
+  template <class Items, class Statistic, class Map = Unchanged>
+  ROWFUSE_HOST_DEVICE auto accumulate(const Items& values, const Statistic& statistic,
+                                      const Map& map = {},
+                                      [[maybe_unused]] bool doubled = false) const {
     auto total = accumulate_pair(values, 0, statistic, map);
     ROWFUSE_UNROLL
-    for (int p = 2; p < Packs; p += 2)
-      total = statistic(total, accumulate_pair(values, p, statistic, map));
+    for (int p = 2; p < Packs; p += 2) {
+      const auto next = accumulate_pair(values, p, statistic, map);
+#ifdef __CUDA_ARCH__
+      if constexpr (Packs == 4 && !has_warp_instruction<Statistic>) {
+        if (doubled) return fold_two_warps(total, next, statistic);
+      }
+#endif
+      total = statistic(total, next);
+    }
     return total;
   }
 
   /// The same over packs `p` and `p + 1`.
-  template <class Statistic, class Map>
-  ROWFUSE_HOST_DEVICE auto accumulate_pair(const Values& values, int p, const Statistic& statistic,
+  template <class Items, class Statistic, class Map>
+  ROWFUSE_HOST_DEVICE auto accumulate_pair(const Items& values, int p, const Statistic& statistic,
                                            const Map& map) const {
     // Each pack starts afresh: the chains are independent, and rounding errors stay small.
     auto total = statistic.identity();
@@ -173,8 +186,8 @@ class Tile {
   }
 
   /// The same over one pack. It means nothing unless `holds(p)`.
-  template <class Statistic, class Map = Unchanged>
-  ROWFUSE_HOST_DEVICE auto accumulate_pack(const Values& values, int p, const Statistic& statistic,
+  template <class Items, class Statistic, class Map = Unchanged>
+  ROWFUSE_HOST_DEVICE auto accumulate_pack(const Items& values, int p, const Statistic& statistic,
                                            const Map& map = {}) const {
     auto state = statistic.identity();
     ROWFUSE_UNROLL

@@ -43,21 +43,28 @@ ROWFUSE_HOST_DEVICE float lifted_decay(float a) {
   return exact::from_bits(exact::to_bits(power) + (exact::to_bits(whole) << 23U));
 }
 
-/// relu(x) - size / (1 + exp(a)), where `size` is |x| and `a` is not negative.
-ROWFUSE_HOST_DEVICE float less_logistic_tail(float x, float size, float a) {
+/// 1 / (1 + exp(a)), for `a` in [0, 128].
+ROWFUSE_HOST_DEVICE float logistic_tail(float a) {
   const float decay = lifted_decay(a);
   const float inverse = rough_reciprocal(exact::add(decay, tail_lift));
   const float rough = exact::mul(decay, inverse);
   // Against the sum's two terms, so that its rounding drops out.
   const float rest = exact::fma(exact::negate(rough), decay, exact::fma(rough, -tail_lift, decay));
-  const float share = exact::fma(rest, inverse, rough);
-  return exact::fma(exact::negate(size), share, exact::maximum(x, -0.0F));
+  return exact::fma(rest, inverse, rough);
+}
+
+/// relu(x) - size / (1 + exp(a)), where `size` is |x|.
+ROWFUSE_HOST_DEVICE float less_logistic_tail(float x, float size, float a) {
+  return exact::fma(exact::negate(size), logistic_tail(a), exact::maximum(x, -0.0F));
 }
 
 }  // namespace detail
 
 struct Relu {
   ROWFUSE_HOST_DEVICE float operator()(float x) const { return exact::maximum(x, 0.0F); }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE float derivative(float x) const {
+    return x > 0.0F ? 1.0F : x <= 0.0F ? 0.0F : x;
+  }
 };
 
 /// x / (1 + exp(-x)).
@@ -65,6 +72,14 @@ struct Silu {
   ROWFUSE_HOST_DEVICE float operator()(float x) const {
     const float size = exact::at_most(exact::magnitude(x), 128.0F);
     return detail::less_logistic_tail(x, size, size);
+  }
+
+  /// The derivatives at x and -x sum to 1.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE float derivative(float x) const {
+    const float size = exact::magnitude(exact::saturate(x, 128.0F));
+    const float tail = detail::logistic_tail(size);
+    const float below = exact::fma(exact::fma(size, tail, exact::negate(size)), tail, tail);
+    return x < 0.0F ? below : exact::add(1.0F, exact::negate(below));
   }
 };
 

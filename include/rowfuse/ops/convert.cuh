@@ -47,11 +47,13 @@ auto convert(const X& x, const Out& out) {
   using Source = decltype(source);
   using Sink = decltype(sink);
   constexpr bool stores = detail::is_store(static_cast<Sink*>(nullptr));
-  if constexpr (stores && detail::is_matrix<X> && !Sink::indexed && Source::is_source) {
+  constexpr bool plain = !Sink::indexed && !Sink::records_peak && !Sink::transposes;
+  if constexpr (stores && detail::is_matrix<X> && plain && Source::is_source) {
     return detail::cast_recipe(source, sink);
   } else {
     static_assert(!stores || !detail::loads_wide(static_cast<Source*>(nullptr)),
-                  "rowfuse: indexed rows pass through float, which cannot hold this input type");
+                  "rowfuse: indexed rows pass through float, which cannot hold this input type; so "
+                  "do transposed and measured ones");
     static constexpr const char* names[] = {"x", "out"};
     return detail::named(rowfuse::pipeline(source, sink), names);
   }

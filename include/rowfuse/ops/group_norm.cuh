@@ -60,7 +60,7 @@ inline None* matrix_in(void* /*other*/) { return nullptr; }
 template <class Sink>
 inline constexpr bool is_uniform =
     !::cuda::std::is_same_v<decltype(matrix_in(static_cast<Sink*>(nullptr))), None*> &&
-    !Sink::indexed;
+    !Sink::indexed && !Sink::transposes;
 
 /// A view for each channel as a table with a row for each group.
 inline None by_group(None absent, Index /*groups*/, Index /*pixels*/) { return absent; }
@@ -114,6 +114,60 @@ bool same_sizes(const X& x, const Images<T, Layout>& out) {
   return x.samples == out.samples && x.channels == out.channels && x.pixels == out.pixels;
 }
 
+inline None sheet_of(const char* /*name*/, None absent) { return absent; }
+template <class T, Per Scope>
+Sheets<T> sheet_of(const char* name, const Vector<T, Scope>& view) {
+  return {name, view.data(), 1, view.size()};
+}
+
+template <class T>
+inline constexpr bool is_per_channel = ::cuda::std::is_same_v<T, None>;
+template <class T>
+inline constexpr bool is_per_channel<PerColumn<T>> = is_operand<PerColumn<T>>;
+
+template <class T, class Weight, class Bias>
+constexpr bool check_group_types() {
+  constexpr bool per_channel = is_per_channel<Weight> && is_per_channel<Bias>;
+  static_assert(per_channel,
+                "rowfuse: GroupNorm's weight and bias must be rf::per_column views or rf::none");
+  static_assert(!is_packed<T>, "rowfuse: GroupNorm reads no type of under 8 bits");
+  return per_channel && !is_packed<T>;
+}
+
+/// `saved` is a Saved or None.
+template <class X, class Weight, class Bias, class Statistics>
+Status check_group_arguments(const X& x, Index groups, const Affine<Weight, Bias>& affine,
+                             [[maybe_unused]] const Statistics& saved) {
+  if (Status status = check_images(x, groups); !status.ok()) return status;
+  if (Status status = check_channels(affine.weight, "weight", x.channels); !status.ok())
+    return status;
+  if (Status status = check_channels(affine.bias, "bias", x.channels); !status.ok()) return status;
+  if constexpr (is_saved<Statistics>) {
+    const Index count = x.samples * groups;
+    if (saved.mean.size() != count || saved.inverse_deviation.size() != count) {
+      return Status::failure(StatusCode::invalid_argument, "saved",
+                             "needs %lld elements in each view: one for each group of each sample",
+                             printable(count));
+    }
+  }
+  return {};
+}
+
+/// For the checks of channels last, where the saved statistics are not those of rows.
+template <class Statistics>
+struct GroupStatistics : Normalize<LayerRule> {
+  Statistics statistics;
+
+  [[nodiscard]] auto other_buffers() const {
+    if constexpr (is_saved<Statistics>) {
+      return tuple_of(sheet_of("mean", statistics.mean),
+                      sheet_of("inverse deviation", statistics.inverse_deviation));
+    } else {
+      return Tuple<>{};
+    }
+  }
+};
+
 inline Status refuse_output() {
   return Status::failure(StatusCode::invalid_argument, "out",
                          "must be dense, with the input's shape");
@@ -129,10 +183,10 @@ Matrix<T> group_rows(const Matrix<T>& channels, Index group_channels) {
 inline constexpr const char* group_norm_names[] = {"x", "", "weight", "bias", "activation", "out"};
 
 /// Channels first: each group is a row.
-template <class T, class Weight, class Bias, class Activation, class Sink>
+template <class T, class Weight, class Bias, class Activation, class Sink, class Statistics>
 static Status launch_group_norm(const Images<T, false>& x, Index groups,
                                 const Affine<Weight, Bias>& affine, float eps,
-                                const Activation& activation, Sink sink,
+                                const Activation& activation, Sink sink, const Statistics& saved,
                                 const LaunchOptions& options) {
   const auto whole = x.matrix();
   auto& output = *matrix_in(&sink);
@@ -149,27 +203,32 @@ static Status launch_group_norm(const Images<T, false>& x, Index groups,
                                       by_group(affine.bias, groups, x.pixels));
   return rowfuse::launch(
       finish_norm(group_norm_names, tables, activation, sink,
-                  rowfuse::load(group_rows(whole, group_channels)), layer_normalize(eps)),
+                  rowfuse::load(group_rows(whole, group_channels)), layer_normalize(eps, saved)),
       options);
 }
 
-template <class T, class Weight, class Bias, class Activation, class Sink>
+template <class T, class Weight, class Bias, class Activation, class Sink, class Statistics>
 static Status launch_group_norm(const Images<T, true>& x, Index groups,
                                 const Affine<Weight, Bias>& affine, float eps,
                                 const Activation& activation, const Sink& sink,
-                                const LaunchOptions& options) {
+                                const Statistics& saved, const LaunchOptions& options) {
   const auto source = rowfuse::load(x.matrix());
   // The pipeline of the same buffers says whether they are valid.
   if (Status status = validate_with_workspace(
-          finish_norm(group_norm_names, affine, activation, sink, source, layer_normalize(eps)),
+          finish_norm(group_norm_names, affine, activation, sink, source,
+                      GroupStatistics<Statistics>{layer_normalize(eps), saved}),
           options.workspace, options.workspace_bytes);
       !status.ok() || x.samples == 0 || x.channels == 0 || x.pixels == 0)
     return status;
 
   using Work = ChannelWork<typename Images<T, true>::value_type>;
-  const ChannelAffine job{
+  ChannelAffine job{
       Work{x.data, ChannelGrid(x.samples, x.channels, x.pixels, groups), eps, nullptr, nullptr},
       read_only(affine.weight), read_only(affine.bias)};
+  if constexpr (is_saved<Statistics>) {
+    job.means = saved.mean.data();
+    job.inverse_deviations = saved.inverse_deviation.data();
+  }
   return with_channel_lines(job, options, [&](const Work& work) {
     if constexpr (is_uniform<Sink> && !Sink::measures) {
       return launch_channel_stages(work, tuple_of(activation, sink), options);
@@ -186,10 +245,29 @@ static Status launch_group_norm(const Images<T, true>& x, Index groups,
   });
 }
 
-template <class T>
-inline constexpr bool is_per_channel = ::cuda::std::is_same_v<T, None>;
-template <class T>
-inline constexpr bool is_per_channel<PerColumn<T>> = is_operand<PerColumn<T>>;
+template <class T, bool Layout, class Weight, class Activation, class Out, class Statistics>
+static Status run_group_norm(const Images<T, Layout>& x, [[maybe_unused]] Index groups,
+                             const Weight& weight, [[maybe_unused]] float eps,
+                             const Activation& activation, const Out& out,
+                             [[maybe_unused]] const Statistics& saved,
+                             [[maybe_unused]] const LaunchOptions& options) {
+  const auto both = as_affine(weight);
+  auto stage = activation_stage(activation);
+  auto sink = image_sink<Layout>(out);
+  using Sink = decltype(sink);
+  constexpr bool can_write = Sink::is_sink && (Layout || is_uniform<Sink>);
+  static_assert(can_write || any_invalid<Sink>,
+                "rowfuse: GroupNorm with channels first writes images, a store, or a quantizer "
+                "with one scale");
+  if constexpr (check_group_types<T, decltype(both.weight), decltype(both.bias)>() && can_write &&
+                !any_invalid<decltype(stage), decltype(layer_normalize(eps, saved))>) {
+    if (Status status = check_group_arguments(x, groups, both, saved); !status.ok()) return status;
+    if (!same_sizes(x, out)) return refuse_output();
+    return launch_group_norm(x, groups, both, eps, stage, sink, saved, options);
+  } else {
+    return {};
+  }
+}
 
 }  // namespace detail
 
@@ -204,33 +282,18 @@ Index group_norm_workspace_bytes(const Images<T, Layout>& x, Index groups) {
 
 /// LayerNorm over each sample's group of channels, then the weight, the bias and the activation.
 template <class T, bool Layout, class Weight, class Activation, class Out>
-static Status group_norm(const Images<T, Layout>& x, Index groups, const Weight& weight,
-                         [[maybe_unused]] float eps, const Activation& activation, const Out& out,
-                         [[maybe_unused]] const LaunchOptions& options = {}) {
-  using namespace detail;
-  const auto both = as_affine(weight);
-  auto stage = activation_stage(activation);
-  auto sink = image_sink<Layout>(out);
-  using Sink = decltype(sink);
-  constexpr bool per_channel =
-      is_per_channel<decltype(both.weight)> && is_per_channel<decltype(both.bias)>;
-  constexpr bool can_write = Sink::is_sink && (Layout || is_uniform<Sink>);
-  static_assert(per_channel,
-                "rowfuse: GroupNorm's weight and bias must be rf::per_column views or rf::none");
-  static_assert(can_write || any_invalid<Sink>,
-                "rowfuse: GroupNorm with channels first writes images, a store, or a quantizer "
-                "with one scale");
-  static_assert(!is_packed<T>, "rowfuse: GroupNorm reads no type of under 8 bits");
-  if (Status status = check_images(x, groups); !status.ok()) return status;
-  if (!same_sizes(x, out)) return refuse_output();
-  if constexpr (per_channel && can_write && !is_packed<T> && !any_invalid<decltype(stage)>) {
-    if (Status status = check_channels(both.weight, "weight", x.channels); !status.ok())
-      return status;
-    if (Status status = check_channels(both.bias, "bias", x.channels); !status.ok()) return status;
-    return launch_group_norm(x, groups, both, eps, stage, sink, options);
-  } else {
-    return {};
-  }
+static Status group_norm(const Images<T, Layout>& x, Index groups, const Weight& weight, float eps,
+                         const Activation& activation, const Out& out,
+                         const LaunchOptions& options = {}) {
+  return detail::run_group_norm(x, groups, weight, eps, activation, out, None{}, options);
+}
+
+/// The same, which also writes the statistics of each group of each sample.
+template <class T, bool Layout, class Weight, class Activation, class Out, class... Views>
+static Status group_norm(const Images<T, Layout>& x, Index groups, const Weight& weight, float eps,
+                         const Activation& activation, const Out& out, const Saved<Views...>& saved,
+                         const LaunchOptions& options = {}) {
+  return detail::run_group_norm(x, groups, weight, eps, activation, out, saved, options);
 }
 
 /// GroupNorm with a group for each channel.

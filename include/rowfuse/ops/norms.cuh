@@ -79,26 +79,28 @@ auto add_norm_recipe(const X& x, const Residual& residual, const SumOut& sum_out
 
 namespace recipe {
 
-template <class X, class Weight, class Out>
-auto rms_norm(const X& x, const Weight& weight, float eps, const Out& out) {
-  return detail::norm_recipe(x, rms_normalize(eps), weight, out);
+template <class X, class Weight, class Out, class Statistics = None>
+auto rms_norm(const X& x, const Weight& weight, float eps, const Out& out,
+              const Statistics& saved = {}) {
+  return detail::norm_recipe(x, rms_normalize(eps, saved), weight, out);
 }
 
-template <class X, class Weight, class Out>
-auto layer_norm(const X& x, const Weight& weight, float eps, const Out& out) {
-  return detail::norm_recipe(x, layer_normalize(eps), weight, out);
+template <class X, class Weight, class Out, class Statistics = None>
+auto layer_norm(const X& x, const Weight& weight, float eps, const Out& out,
+                const Statistics& saved = {}) {
+  return detail::norm_recipe(x, layer_normalize(eps, saved), weight, out);
 }
 
-template <class X, class Residual, class SumOut, class Weight, class Out>
+template <class X, class Residual, class SumOut, class Weight, class Out, class Statistics = None>
 auto add_rms_norm(const X& x, const Residual& residual, const SumOut& sum_out, const Weight& weight,
-                  float eps, const Out& out) {
-  return detail::add_norm_recipe(x, residual, sum_out, rms_normalize(eps), weight, out);
+                  float eps, const Out& out, const Statistics& saved = {}) {
+  return detail::add_norm_recipe(x, residual, sum_out, rms_normalize(eps, saved), weight, out);
 }
 
-template <class X, class Residual, class SumOut, class Weight, class Out>
+template <class X, class Residual, class SumOut, class Weight, class Out, class Statistics = None>
 auto add_layer_norm(const X& x, const Residual& residual, const SumOut& sum_out,
-                    const Weight& weight, float eps, const Out& out) {
-  return detail::add_norm_recipe(x, residual, sum_out, layer_normalize(eps), weight, out);
+                    const Weight& weight, float eps, const Out& out, const Statistics& saved = {}) {
+  return detail::add_norm_recipe(x, residual, sum_out, layer_normalize(eps, saved), weight, out);
 }
 
 template <class X, class Gamma, class Out>
@@ -140,6 +142,36 @@ static Status add_layer_norm(const X& x, const Residual& residual, const SumOut&
                              const Weight& weight, float eps, const Out& out,
                              const LaunchOptions& options = {}) {
   return rowfuse::launch(recipe::add_layer_norm(x, residual, sum_out, weight, eps, out), options);
+}
+
+// The same four, which also write statistics for the backward pass.
+
+template <class X, class Weight, class Out, class... Views>
+static Status rms_norm(const X& x, const Weight& weight, float eps, const Out& out,
+                       const Saved<Views...>& saved, const LaunchOptions& options = {}) {
+  return rowfuse::launch(recipe::rms_norm(x, weight, eps, out, saved), options);
+}
+
+template <class X, class Weight, class Out, class... Views>
+static Status layer_norm(const X& x, const Weight& weight, float eps, const Out& out,
+                         const Saved<Views...>& saved, const LaunchOptions& options = {}) {
+  return rowfuse::launch(recipe::layer_norm(x, weight, eps, out, saved), options);
+}
+
+template <class X, class Residual, class SumOut, class Weight, class Out, class... Views>
+static Status add_rms_norm(const X& x, const Residual& residual, const SumOut& sum_out,
+                           const Weight& weight, float eps, const Out& out,
+                           const Saved<Views...>& saved, const LaunchOptions& options = {}) {
+  return rowfuse::launch(recipe::add_rms_norm(x, residual, sum_out, weight, eps, out, saved),
+                         options);
+}
+
+template <class X, class Residual, class SumOut, class Weight, class Out, class... Views>
+static Status add_layer_norm(const X& x, const Residual& residual, const SumOut& sum_out,
+                             const Weight& weight, float eps, const Out& out,
+                             const Saved<Views...>& saved, const LaunchOptions& options = {}) {
+  return rowfuse::launch(recipe::add_layer_norm(x, residual, sum_out, weight, eps, out, saved),
+                         options);
 }
 
 /// out = gamma * x / (sqrt(sum(x^2)) + eps). `gamma` is a number, a view or `none`.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../core/config.cuh"
+#include "../core/pipeline.cuh"
 #include "../core/stage.cuh"
 #include "../core/views.cuh"
 #include "../numeric/cast.cuh"
@@ -40,6 +41,15 @@ struct Store : Stage {
   [[nodiscard]] ROWFUSE_HOST_DEVICE auto map(NoState /*state*/, const float8& values,
                                              const Bits& noise) const {
     return Round::template narrow<T>(values, noise);
+  }
+};
+
+/// The base of sinks that have no matrix of their own.
+struct ValueSink : Stage {
+  static constexpr bool is_sink = true;
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE float8 map(NoState /*state*/, const float8& values) const {
+    return values;
   }
 };
 
@@ -118,5 +128,34 @@ ROWFUSE_HOST_DEVICE auto as_sink(const Output& output) {
   }
 }
 
+/// Whether a sink can be wrapped, given that it is `Suitable` for the wrapper.
+template <class Sink, bool Suitable>
+ROWFUSE_HOST_DEVICE constexpr bool check_wrappable() {
+  constexpr bool valid = Suitable && !is_chain<Sink>;
+  static_assert(valid || any_invalid<Sink>,
+                "rowfuse: this takes one matrix or sink, which is not wrapped in the same way "
+                "already; a transposed one takes no index");
+  return valid && !any_invalid<Sink>;
+}
+
+template <class Step>
+ROWFUSE_HOST_DEVICE auto as_step(const Step& step) {
+  if constexpr (is_stage<Step>) {
+    return step;
+  } else {
+    return rowfuse::store(step);
+  }
+}
+
 }  // namespace detail
+
+/// Several stages where a call takes one output. A matrix among them is a store.
+template <class... Steps>
+ROWFUSE_HOST_DEVICE auto chain(const Steps&... steps) {
+  return detail::with_items(
+      detail::unchained(detail::Tuple<>{}, detail::as_step(steps)...), [](const auto&... all) {
+        return detail::Chain<::cuda::std::decay_t<decltype(all)>...>{{}, detail::tuple_of(all...)};
+      });
+}
+
 ROWFUSE_NAMESPACE_END

@@ -1,232 +1,96 @@
-// RMSNorm, LayerNorm and L2 norm, without weight and bias.
-//
-// An ordinary row takes one reduction. A row whose squares leave float32's range, or whose mean
-// would cancel its variance, is reduced again, scaled and shifted.
+// RMSNorm, LayerNorm and L2 norm as stages, without weight and bias.
 #pragma once
 
-#include <cuda/std/cstdint>
+#include <cuda/std/type_traits>
 
 #include "../core/config.cuh"
+#include "../core/gradients.cuh"
+#include "../core/stage.cuh"
 #include "../numeric/exact.cuh"
 #include "../numeric/format.cuh"
-#include "../numeric/line.cuh"
-#include "../numeric/statistics.cuh"
+#include "norm_rules.cuh"
 #include "row_transform.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
-
-/// How eps keeps an L2 norm from dividing by zero.
-enum class L2Eps : unsigned char {
-  added,  ///< norm + eps
-  floor,  ///< max(norm, eps), as PyTorch's `normalize`
-};
-
 namespace detail {
 
-ROWFUSE_HOST_DEVICE int exponent_of(float value) {
-  return static_cast<int>(exact::to_bits(value) >> 23U & 0xFFU);
+ROWFUSE_HOST_DEVICE Problem problem_of_eps(float eps) {
+  if (eps >= 0.0F && eps <= Format<float>::max) return {};
+  return {"eps", "must be finite and not negative"};
 }
 
-/// The biased exponent that the root of `squares` would have as a float, were there no limits.
-ROWFUSE_HOST_DEVICE int exponent_of_root(double squares) {
-  return (static_cast<int>(bits_as<::cuda::std::uint64_t>(squares) >> 52U & 0x7FFU) + 1) / 2 - 512 +
-         127;
-}
-
-/// The sum of a row's squares, whatever its size. `rough` is that sum as a float, which tells by
-/// how much to scale the row.
-template <class Row>
-ROWFUSE_HOST_DEVICE double sum_squares_safely(Row& row, float rough) {
-  const int power = rough > 0x1p100F ? -84 : rough < 0x1p-80F ? 100 : 0;
-  const auto two_to = [](int exponent) {
-    return exact::from_bits(static_cast<unsigned>(127 + exponent) << 23U);
-  };
-  const double inverse = exact::to_double(two_to(-power));
-  return exact::to_double(row.all_reduce(SumOfSquares{}, Factor{two_to(power)})) * inverse *
-         inverse;
-}
-
-/// A row's power-of-two prescale, and the eps that goes with it.
-struct Prescale {
-  float factor;
-  float eps;
-
-  /// Whether mean square + eps is far from overflow and owes nothing to underflowed squares.
-  [[nodiscard]] ROWFUSE_HOST_DEVICE bool suits(float total) const {
-    const float lowest = eps >= 0x1p-100F ? 0.0F : 0x1p-30F;
-    return total >= lowest && total <= 0x1p60F;
-  }
-
-  /// Brings the larger of sqrt(eps) and a size with this biased exponent near 2^32: squares then
-  /// sum safely, and the final factor is below 1, so that a prescaled value underflows only if its
-  /// result does.
-  [[nodiscard]] ROWFUSE_HOST_DEVICE Prescale fitted_to(int of_size) const {
-    const int of_eps = exact::to_bits(eps) << 1U == 0 ? 0 : (exponent_of(eps) + 127) / 2;
-    const int wanted = 2 * 127 + 32 - (of_size > of_eps ? of_size : of_eps);
-    const float fitted = exact::from_bits(static_cast<unsigned>(wanted < 1     ? 1
-                                                                : wanted < 254 ? wanted
-                                                                               : 254)
-                                          << 23U);
-    return {fitted, exact::mul(exact::mul(eps, fitted), fitted)};
-  }
-
-  /// A sum of squares, as if of the prescaled values.
-  [[nodiscard]] ROWFUSE_HOST_DEVICE float of_squares(double squares) const {
-    return exact::to_float(squares * exact::to_double(factor) * exact::to_double(factor));
-  }
-
-  /// 1 / sqrt(variance + eps), finite for a variance of 0, and 0 for Inf.
-  [[nodiscard]] ROWFUSE_HOST_DEVICE float inverse_deviation(float variance) const {
-    const float total = exact::maximum(exact::add(variance, eps), 0x1p-126F);
-    return total > Format<float>::max ? 0.0F : exact::inverse_sqrt(total);
-  }
-};
-
-struct RmsRule {
-  static constexpr const char* name = "rms_normalize";
-  float eps;
-
-  template <class Row>
-  ROWFUSE_HOST_DEVICE Factor operator()(Row& row) const {
-    Prescale prescale{1.0F, eps};
-    const float squares = row.all_reduce(SumOfSquares{});
-    const float total = exact::fma(squares, row.inverse_cols(), eps);
-    float factor = exact::inverse_sqrt(total);
-    if (ROWFUSE_UNLIKELY(!prescale.suits(total))) {
-      const double square = sum_squares_safely(row, squares) * exact::to_double(row.inverse_cols());
-      prescale = prescale.fitted_to(exponent_of_root(square));
-      factor = prescale.inverse_deviation(prescale.of_squares(square));
-      row.adjust({prescale.factor, -0.0F});
-    }
-    return {factor};
-  }
-};
-
-struct L2Rule {
-  static constexpr const char* name = "l2_normalize";
-  float eps;
-  L2Eps use;
-
-  template <class Row>
-  ROWFUSE_HOST_DEVICE Factor operator()(Row& row) const {
-    Prescale prescale{1.0F, 0.0F};
-    float squares = row.all_reduce(SumOfSquares{});
-    if (ROWFUSE_UNLIKELY(!prescale.suits(squares) || eps > 0x1p60F)) {
-      const double wide = sum_squares_safely(row, squares);
-      prescale = prescale.fitted_to(
-          exponent_of_root(wide + exact::to_double(eps) * exact::to_double(eps)));
-      squares = prescale.of_squares(wide);
-      row.adjust({prescale.factor, -0.0F});
-    }
-    const float norm = exact::square_root(squares);
-    const float scaled_eps = exact::mul(eps, prescale.factor);
-    const float total =
-        use == L2Eps::added ? exact::add(norm, scaled_eps) : exact::maximum(norm, scaled_eps);
-    return {exact::reciprocal(exact::maximum(total, 0x1p-126F))};
-  }
-};
-
-/// Unlike MeanVariance, it merges by plain sums, with no division in each step of the tree.
-struct SumAndSquares {
-  struct State {
-    float sum;
-    float squares;
-  };
-
-  [[nodiscard]] ROWFUSE_HOST_DEVICE State identity() const { return {0.0F, 0.0F}; }
-  [[nodiscard]] ROWFUSE_HOST_DEVICE State accumulate(State state, float value) const {
-    return {exact::add(state.sum, value), exact::fma(value, value, state.squares)};
-  }
-  ROWFUSE_HOST_DEVICE State operator()(State a, State b) const {
-    return {exact::add(a.sum, b.sum), exact::add(a.squares, b.squares)};
-  }
-};
-
-template <>
-inline constexpr bool ignores_zeros<SumAndSquares> = true;
-
-struct Moments {
-  float mean;
-  float mean_square;
-  /// Whether `variance()` would magnify rounding errors by more than 8 / 7, or the squares of a row
-  /// with a mean have underflowed.
-  bool cancel;
-
-  template <class Row>
-  ROWFUSE_HOST_DEVICE Moments(SumAndSquares::State sums, const Row& row)
-      : mean(exact::mul(sums.sum, row.inverse_cols())),
-        mean_square(exact::mul(sums.squares, row.inverse_cols())) {
-    // The sign bit survives even if the difference underflows.
-    const float margin = exact::fma(exact::mul(sums.sum, -8.0F), sums.sum,
-                                    exact::mul(sums.squares, row.cols_as_float()));
-    cancel = bits_as<int>(margin) < 0;
-  }
-
-  [[nodiscard]] ROWFUSE_HOST_DEVICE float variance() const {
-    return exact::fma(exact::negate(mean), mean, mean_square);
-  }
-};
-
-struct LayerRule {
-  static constexpr const char* name = "layer_normalize";
-  float eps;
-
-  template <class Row>
-  ROWFUSE_HOST_DEVICE Line operator()(Row& row) const {
-    Prescale prescale{1.0F, eps};
-    Moments moments(row.all_reduce(SumAndSquares{}), row);
-    float factor = exact::inverse_sqrt(exact::add(moments.variance(), eps));
-    const bool in_range = prescale.suits(exact::add(moments.mean_square, eps));
-    const bool unusual = moments.cancel || !in_range;
-    if (ROWFUSE_UNLIKELY(unusual)) {
-      Line centre{1.0F, 0.0F};
-      if (!in_range || moments.mean_square < 0x1p-60F) {
-        prescale = prescale.fitted_to(exponent_of(row.all_reduce(AbsMax{})));
-        centre.slope = prescale.factor;
-        moments.mean = 0.0F;
-      }
-      // At worst: scale, subtract the mean, subtract that mean's rounding error. A constant row
-      // is then exactly zero.
-      ROWFUSE_NO_UNROLL
-      for (int pass = 0; pass < 3; ++pass) {
-        centre.intercept = exact::add(centre.intercept, exact::negate(moments.mean));
-        moments = Moments(row.all_reduce(SumAndSquares{}, centre), row);
-        if (!moments.cancel) break;
-      }
-      factor = prescale.inverse_deviation(moments.variance());
-      row.adjust(centre);
-    }
-    return {factor, exact::mul(exact::negate(moments.mean), factor)};
-  }
-};
-
-template <class Rule>
+/// `Statistics` is a Saved or None.
+template <class Rule, class Statistics = None>
 struct Normalize : RowTransform<Rule> {
   static constexpr const char* name = Rule::name;
+  static constexpr bool saves = is_saved<Statistics>;
 
+  Statistics saved;
+
+  ROWFUSE_HOST_DEVICE static constexpr const char* buffer_name(int index) {
+    return index == 0 ? "mean" : "inverse deviation";
+  }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE auto outputs() const {
+    if constexpr (saves) {
+      return tuple_of(saved.mean, saved.inverse_deviation);
+    } else {
+      return Tuple<>{};
+    }
+  }
   [[nodiscard]] ROWFUSE_HOST_DEVICE Problem problem() const {
-    const float eps = this->rule.eps;
-    if (eps >= 0.0F && eps <= Format<float>::max) return {};
-    return {"eps", "must be finite and not negative"};
+    return problem_of_eps(this->rule.eps);
+  }
+
+  template <class Row>
+  ROWFUSE_HOST_DEVICE auto reduce(Row& row) const {
+    const auto fit = this->rule(row);
+    if constexpr (saves) {
+      const NormSlope slope = this->rule.slope_of(fit, row);
+      save(row,
+           exact::divide(exact::add(fit.mean, exact::negate(fit.adjustment.intercept)),
+                         fit.adjustment.slope),
+           exact::saturate(exact::mul(slope.gain, slope.lift), Format<float>::max));
+    }
+    return fit.map;
+  }
+
+  template <class Row>
+  ROWFUSE_HOST_DEVICE void save(const Row& row, [[maybe_unused]] float mean,
+                                float inverse_deviation) const {
+    if constexpr (Rule::centres) row.store(saved.mean, mean);
+    row.store(saved.inverse_deviation, inverse_deviation);
   }
 };
+
+template <class Rule, class Statistics>
+ROWFUSE_HOST_DEVICE auto normalize_by([[maybe_unused]] const Rule& rule,
+                                      [[maybe_unused]] const Statistics& saved) {
+  if constexpr (::cuda::std::is_same_v<Statistics, None>) {
+    return Normalize<Rule>{{{}, rule}, {}};
+  } else if constexpr (check_saved<Statistics, Rule::centres, /*Written=*/true>()) {
+    return Normalize<Rule, Statistics>{{{}, rule}, saved};
+  } else {
+    return InvalidStage{};
+  }
+}
 
 }  // namespace detail
 
-/// x / sqrt(mean(x^2) + eps).
-ROWFUSE_HOST_DEVICE detail::Normalize<detail::RmsRule> rms_normalize(float eps) {
-  return {{{}, {eps}}};
+/// x / sqrt(mean(x^2) + eps). It can write `saved(inverse_deviation)`.
+template <class Statistics = None>
+ROWFUSE_HOST_DEVICE auto rms_normalize(float eps, const Statistics& saved = {}) {
+  return detail::normalize_by(detail::RmsRule{eps}, saved);
 }
 
-/// (x - mean) / sqrt(population variance + eps).
-ROWFUSE_HOST_DEVICE detail::Normalize<detail::LayerRule> layer_normalize(float eps) {
-  return {{{}, {eps}}};
+/// (x - mean) / sqrt(population variance + eps). It can write `saved(mean, inverse_deviation)`.
+template <class Statistics = None>
+ROWFUSE_HOST_DEVICE auto layer_normalize(float eps, const Statistics& saved = {}) {
+  return detail::normalize_by(detail::LayerRule{eps}, saved);
 }
 
 /// x / (sqrt(sum(x^2)) + eps).
-ROWFUSE_HOST_DEVICE detail::Normalize<detail::L2Rule> l2_normalize(float eps,
-                                                                   L2Eps use = L2Eps::added) {
-  return {{{}, {eps, use}}};
+ROWFUSE_HOST_DEVICE auto l2_normalize(float eps, L2Eps use = L2Eps::added) {
+  return detail::normalize_by(detail::L2Rule{eps, use}, None{});
 }
 
 ROWFUSE_NAMESPACE_END

@@ -1,0 +1,124 @@
+// Runs a pipeline that sums over rows on the GPU.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+
+#include "../core/config.cuh"
+#include "../core/status.cuh"
+#include "../engine/layout.cuh"
+#include "choose_kernel.cuh"
+#include "enqueue.cuh"
+#include "placement.cuh"
+#include "summing_kernels.cuh"
+#include "workspace.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+/// As many slots as a GPU has multiprocessors, but with no more than 2^22 columns in all.
+constexpr Index most_slots(Index cols) {
+  return std::clamp<Index>((Index{1} << 22) / std::max<Index>(cols, 1), 1, 256);
+}
+
+constexpr Index slot_bytes(Index rows, Index cols, int sums) {
+  return sums * std::min(rows, most_slots(cols)) * round_up(cols, pack_size) * Index{sizeof(float)};
+}
+
+template <class Work = SlotsWork>  // A template, so that only its callers compile the kernel.
+static cudaError_t add_slots(const PartialSums& partials, const SumOutputs& outputs,
+                             const LaunchOptions& options) {
+  static Kernel kernel{reinterpret_cast<const void*>(add_slots_kernel<Work>)};
+  const Work work{partials, outputs};
+  const Index blocks = std::max(divide_up(outputs.each[0].size, warp_size), min_launch_size);
+  return launch_shaped(kernel, &work,
+                       {dim3(static_cast<unsigned>(blocks), outputs.count),
+                        dim3(warp_size, Work::warps), Together::none},
+                       options);
+}
+
+template <int Packs, bool Aligned, class Team, class Stages>
+static Kernel* summing() {
+  static Kernel kernel{
+      reinterpret_cast<const void*>(summing_kernel<Tile<Packs, Aligned>, Team, Stages>), false,
+      Packs == small_tile};
+  return &kernel;
+}
+
+/// Null if the row must be read again.
+template <class Stages>
+static Kernel* choose_summing_kernel(const Plan& plan, bool aligned) {
+  if (plan.packs_per_thread == small_tile) {
+    return aligned ? summing<small_tile, true, CrowdTeam, Stages>()
+                   : summing<small_tile, false, CrowdTeam, Stages>();
+  }
+  const bool fits = aligned && plan.residence == Residence::registers && plan.parts == 1;
+  return fits ? summing<large_tile, true, LeanBlockTeam, Stages>() : nullptr;
+}
+
+/// Also sets the number of slots, which depends on the shape and the device alone.
+template <class Stages>
+static cudaError_t launch_summing_pass(const Stages& stages, const Plan& plan, SumWork& work,
+                                       const LaunchOptions& options) {
+  static Kernel reread{
+      reinterpret_cast<const void*>(summing_reread_kernel<Tile<large_tile, false>, Stages>), true,
+      true};
+  Kernel* const held =
+      choose_summing_kernel<Stages>(plan, has_aligned_packs(stages, work.width.cols));
+  Kernel& kernel = held != nullptr ? *held : reread;
+  KernelFacts facts{};
+  if (const cudaError_t error = get_facts(kernel, facts); error != cudaSuccess) return error;
+
+  const bool paired = any_grouped<Stages> || takes_two_passes<Stages>;
+  const int threads = std::max(plan.threads_per_row, paired ? 2 : 1);
+  const int teams = plan.packs_per_thread == small_tile ? max_team_size / threads : 1;
+  const int blocks_per_row = std::min(plan.parts, max_cluster_size);
+  work.partials.slots =
+      std::min({divide_up(work.rows, std::max(warp_size / threads, 1)), most_slots(work.width.cols),
+                std::max<Index>(facts.multiprocessors / blocks_per_row, 1)});
+  const auto slots = static_cast<unsigned>(work.partials.slots);
+  void* arguments[] = {const_cast<Stages*>(&stages), &work};
+  return with_clusters_that_fit([&](int largest) {
+    int size = std::min(blocks_per_row, largest);
+    while (size > facts.cluster_size && size > 1) size /= 2;
+    work.own_parts = plan.parts / size;
+    const LaunchShape shape = held != nullptr
+                                  ? LaunchShape{dim3(slots), dim3(threads, teams), Together::none}
+                                  : shape_of_clusters(slots, size, dim3(threads));
+    return enqueue(kernel, arguments, shape, is_dependent(options, facts), options.stream);
+  });
+}
+
+template <class Stages>
+static Status launch_sums(const Stages& stages, Index rows, Index cols, const Plan& plan,
+                          const LaunchOptions& options) {
+  const auto with = [&](void* memory) {
+    SumWork work{rows,
+                 RowWidth(cols),
+                 {static_cast<float*>(memory), 0, round_up(cols, pack_size)},
+                 part_cols(plan, cols),
+                 /*own_parts=*/1,
+                 /*measuring=*/false,
+                 padding_jobs(stages) > 0};
+    const auto pass = [&](bool measuring) {
+      work.measuring = measuring;
+      return launch_summing_pass(stages, plan, work, options);
+    };
+    const Status status = rows > 0 ? launch_passes(stages, options, pass) : Status{};
+    return status.ok() ? launch_status(add_slots(work.partials, sum_outputs(stages), options))
+                       : status;
+  };
+  const Index bytes = slot_bytes(rows, cols, column_sums_of<Stages>);
+  return bytes == 0 ? with(nullptr) : with_workspace(bytes, options, with);
+}
+
+}  // namespace detail
+
+/// The bytes of `LaunchOptions::workspace` that are enough for a row norm's backward pass: at most
+/// 32 MiB up to 2^22 columns, however many rows there are.
+constexpr Index backward_workspace_bytes(Index rows, Index cols) {
+  return std::max(detail::slot_bytes(rows, cols, 2), workspace_bytes(plan_for(cols)));
+}
+
+ROWFUSE_NAMESPACE_END

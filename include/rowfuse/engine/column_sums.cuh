@@ -1,0 +1,94 @@
+// Where a stage's sums over rows grow: in a thread's registers, or in memory.
+#pragma once
+
+#include "../collective/pack_io.cuh"
+#include "../core/config.cuh"
+#include "../core/gradients.cuh"
+#include "../core/stage.cuh"
+#include "../numeric/cast.cuh"
+#include "../numeric/pack.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+/// Floats for each sum, slot and column, in that order. A slot holds the sums of some of the rows.
+struct PartialSums {
+  float* data;
+  Index slots;
+  /// From one slot to the next.
+  Index stride;
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE float* of(int sum, Index slot) const {
+    return data + (sum * slots + slot) * stride;
+  }
+};
+
+/// For a thread that has the same columns in every row.
+template <int Packs, int Sums>
+struct SumsInRegisters {
+  Pack<float8, Sums> (&sums)[Packs];
+
+  template <class Tile, class Add>
+  ROWFUSE_DEVICE void update(const Tile& /*tile*/, int p, Index /*first_col*/, Add add) const {
+    add(sums[p]);
+  }
+};
+
+/// One slot, which starts at zero. Its stride is whole packs.
+template <int Sums>
+struct SumsInMemory {
+  PartialSums partials;
+  Index slot;
+
+  template <class Tile, class Add>
+  ROWFUSE_HOST_DEVICE void update(const Tile& tile, int p, Index first_col, Add add) const {
+    if (!tile.holds(p)) return;
+    const Index col = first_col + tile.offset(p);
+    Pack<float8, Sums> sums;
+    ROWFUSE_UNROLL
+    for (int k = 0; k < Sums; ++k)
+      sums[k] = rowfuse::load_pack<pack_size>(partials.of(k, slot) + col);
+    add(sums);
+    ROWFUSE_UNROLL
+    for (int k = 0; k < Sums; ++k) rowfuse::store_pack(partials.of(k, slot) + col, sums[k]);
+  }
+};
+
+/// The outputs of one stage's sums, without those that are None.
+struct SumOutputs {
+  ColumnSum each[2];
+  int count = 0;
+
+  ROWFUSE_HOST_DEVICE void add(None /*absent*/) {}
+  ROWFUSE_HOST_DEVICE void add(const ColumnSum& sum) { each[count++] = sum; }
+};
+
+template <class Stages>
+ROWFUSE_HOST_DEVICE SumOutputs sum_outputs(const Stages& stages) {
+  SumOutputs outputs;
+  for_each_item(stages, [&]([[maybe_unused]] const auto& stage) {
+    if constexpr (::cuda::std::decay_t<decltype(stage)>::column_sums > 0) {
+      outputs.add(item<0>(stage.outputs()));
+      outputs.add(item<1>(stage.outputs()));
+    }
+  });
+  return outputs;
+}
+
+/// Rounds once, also when it accumulates.
+ROWFUSE_HOST_DEVICE void write_column_sum(const ColumnSum& output, Index col, double sum) {
+  const auto write = [&](auto* data) {
+    if (output.accumulates) sum += cast_scalar<double>(data[col]);
+    data[col] = cast_scalar<::cuda::std::decay_t<decltype(*data)>>(sum);
+  };
+  if (output.type == ColumnSum::Type::f32) {
+    write(static_cast<float*>(output.data));
+  } else if (output.type == ColumnSum::Type::f16) {
+    write(static_cast<__half*>(output.data));
+  } else {
+    write(static_cast<__nv_bfloat16*>(output.data));
+  }
+}
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END

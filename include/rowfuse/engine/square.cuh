@@ -1,0 +1,77 @@
+// The memory through which a square of the matrix is transposed.
+#pragma once
+
+#include <cuda/std/type_traits>
+
+#include "../collective/pack_io.cuh"
+#include "../core/config.cuh"
+#include "../core/scale_layout.cuh"
+#include "../core/stage.cuh"
+#include "../core/tuple.cuh"
+#include "../numeric/pack.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+/// `block_side` rows and columns. Each 8 rows shuffle their 16-byte words in another way, so that
+/// the lanes that read down a column meet different banks.
+template <class T>
+class Square {
+ public:
+  /// `row` and `col` count in the whole matrix.
+  ROWFUSE_HOST_DEVICE void put(Index row, Index col, const Pack<T, pack_size>& pack) {
+    constexpr int run = per_word < pack_size ? per_word : pack_size;
+    const auto runs = bits_as<Pack<Pack<T, run>, pack_size / run>>(pack);
+    ROWFUSE_UNROLL
+    for (int i = 0; i < runs.size; ++i)
+      rowfuse::store_pack(elements_ + place(within(row), within(col) + i * run), runs[i]);
+  }
+
+  /// The pack that starts at `row` and runs down a column.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Pack<T, pack_size> down(Index row, Index col) const {
+    const T* const first = elements_ + place(within(row), within(col));
+    Pack<T, pack_size> pack;
+    ROWFUSE_UNROLL
+    for (int i = 0; i < pack_size; ++i) pack[i] = first[i * block_side];
+    return pack;
+  }
+
+ private:
+  static constexpr int per_word = 16 / sizeof(T);
+
+  ROWFUSE_HOST_DEVICE static unsigned within(Index index) {
+    return static_cast<unsigned>(index) % block_side;
+  }
+  ROWFUSE_HOST_DEVICE static unsigned place(unsigned row, unsigned col) {
+    return row * block_side + (col ^ (row / pack_size % 8 * per_word));
+  }
+
+  alignas(16) T elements_[block_side * block_side];
+};
+
+/// The squares of a strip of rows, or with `Single` one square that serves them in turn.
+template <class T, bool Single>
+struct Squares {
+  Square<T>* first;
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Square<T>& at(Index col) const {
+    return first[Single ? 0 : col / block_side];
+  }
+};
+
+/// The stage that transposes.
+template <int I = 0, class Stages>
+ROWFUSE_HOST_DEVICE const auto& transposer_of(const Stages& stages) {
+  if constexpr (::cuda::std::decay_t<decltype(item<I>(stages))>::transposes) {
+    return item<I>(stages);
+  } else {
+    return transposer_of<I + 1>(stages);
+  }
+}
+
+template <class Stages>
+using TurnedElement = typename ::cuda::std::decay_t<decltype(transposer_of(
+    ::cuda::std::declval<const Stages&>()))>::Turned;
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END
