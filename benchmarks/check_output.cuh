@@ -133,7 +133,9 @@ bool codes_are_right(const Operation& op, const Tensors<T>& t, std::int64_t row,
     double largest = 0;
     for (std::int64_t i = first; i < std::min(first + recipe.scope_cols, cols); ++i) {
       const double code = recipe.code.read(bytes.data(), i) - zero_point;
-      const double wanted = expected.values[i] / scale;
+      const double limit =
+          recipe.rule == reference::Rule::given ? recipe.code.largest() : reference::infinity;
+      const double wanted = std::clamp(expected.values[i] / scale, -limit, limit);
       const double allowed =
           std::max(recipe.code.spacing(wanted), expected.tolerance(i, reference::f32, scale));
       if (!(std::fabs(code - wanted) <= allowed)) return false;

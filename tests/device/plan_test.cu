@@ -99,11 +99,11 @@ TEST(Grid, AWaveNeverHasMoreBlocksThanAreResident) {
 
 TEST(Grid, PrefetchFollowsTheDeviceAndTheKernel) {
   const detail::Grid grid = detail::grid_of_rows(100000, 4096, rf::plan_for(4096), true);
-  const detail::KernelFacts h100{90, 48, 1, 132, 50};
+  const detail::KernelFacts h100{90, 48, 1, 227, 132, 50};
   EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, true).early, 500U);
   EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, false).early, 0U);
   EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, h100, true).look_ahead, 250U);
-  EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, {75, 48, 1, 40, 4}, false).look_ahead,
+  EXPECT_EQ(detail::plan_prefetch(grid, {16, 32, 48, 1}, {75, 48, 1, 64, 40, 4}, false).look_ahead,
             20U);
   EXPECT_EQ(detail::plan_prefetch(grid, {32, 48, 80, 1}, h100, true).look_ahead, 62U);
   EXPECT_EQ(detail::plan_prefetch(grid, {64, 96, 160, 1}, h100, true).look_ahead, 0U);

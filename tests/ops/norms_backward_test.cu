@@ -104,7 +104,11 @@ void check_saved_layer_norm(Place place, Index rows, Index cols, int shift,
                             const std::optional<rf::Plan>& plan = std::nullopt) {
   SCOPED_TRACE(testing::Message() << rows << " x " << cols << ", shift " << shift);
   const Job<Bf16> job(place, random_values(rows * cols, 1, 0.3), cols, shift);
-  const reference::Gradients exact = job.expected(Kind::layer, 1e-5);
+  reference::Gradients exact = job.expected(Kind::layer, 1e-5);
+  // The mean, rounded to a float, is one of the terms.
+  for (Index i = 0; i < rows * cols; ++i)
+    exact.largest_terms[i] *=
+        1 + std::fabs(exact.means[i / cols]) * exact.inverse_deviations[i / cols];
   const Buffer<float> means(place, exact.means);
   const Buffer<float> inverses(place, exact.inverse_deviations);
   run(place,

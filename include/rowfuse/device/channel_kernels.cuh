@@ -3,6 +3,7 @@
 
 #include "../core/config.cuh"
 #include "../engine/channel_moments.cuh"
+#include "../engine/column_sums.cuh"
 #include "../engine/register_row.cuh"
 #include "../numeric/line.cuh"
 #include "channel_grid.cuh"
@@ -17,13 +18,8 @@ struct ChannelWork {
   ChannelGrid grid;
   float eps;
   PivotSums* partials;
-  /// For each sample, a row of channels for each of `ApplyLine`'s four terms.
-  float* lines;
-
-  [[nodiscard]] ROWFUSE_HOST_DEVICE Matrix<float> term(int which) const {
-    return {lines + which * grid.padded_channels(), grid.samples, grid.channels,
-            4 * grid.padded_channels()};
-  }
+  /// `ApplyLine`'s four terms, with a slot for each sample.
+  PartialSums lines;
 
   [[nodiscard]] ROWFUSE_DEVICE T pivot(Index sample, int group) const {
     return x[sample * grid.pixels * grid.channels + Index{group} * grid.group_channels];
@@ -39,30 +35,32 @@ struct ChannelShare {
   int channel;
   Index row;
   PixelRun<T, Tile> run;
-
-  ROWFUSE_DEVICE static ChannelShare of(const T* x, const ChannelGrid& grid, unsigned block) {
-    const unsigned strip = grid.by_slabs.divide(block);
-    const unsigned sample = grid.by_chunks.divide(strip);
-    const auto slab = static_cast<int>(block - strip * grid.slabs);
-    const auto chunk = static_cast<int>(strip - sample * grid.chunks);
-    const int channel = slab * grid.slab + static_cast<int>(threadIdx.x) * pack_size;
-    const int pixel = chunk * grid.height * grid.run + static_cast<int>(threadIdx.y);
-    const auto left = static_cast<int>(
-        grid.by_height.divide(static_cast<int>(grid.pixels) - pixel + grid.height - 1));
-    const bool busy = sample < grid.samples && channel < grid.channels && left > 0;
-    const Index row = sample * grid.pixels + pixel;
-    return {sample,
-            chunk,
-            slab,
-            channel,
-            row,
-            {x + row * grid.channels + channel, Index{grid.height} * grid.channels,
-             !busy             ? 0
-             : left < grid.run ? left
-                               : grid.run,
-             Tile(grid.channels - channel, 0, 1)}};
-  }
 };
+
+template <class Tile, class T>
+ROWFUSE_DEVICE ChannelShare<T, Tile> share_of_channels(const T* x, const ChannelGrid& grid,
+                                                       unsigned block) {
+  const unsigned strip = grid.by_slabs.divide(block);
+  const unsigned sample = grid.by_chunks.divide(strip);
+  const auto slab = static_cast<int>(block - strip * grid.slabs);
+  const auto chunk = static_cast<int>(strip - sample * grid.chunks);
+  const int channel = slab * grid.slab + static_cast<int>(threadIdx.x) * pack_size;
+  const int pixel = chunk * grid.height * grid.run + static_cast<int>(threadIdx.y);
+  const auto left = static_cast<int>(
+      grid.by_height.divide(static_cast<int>(grid.pixels) - pixel + grid.height - 1));
+  const bool busy = sample < grid.samples && channel < grid.channels && left > 0;
+  const Index row = sample * grid.pixels + pixel;
+  return {sample,
+          chunk,
+          slab,
+          channel,
+          row,
+          {x + row * grid.channels + channel, Index{grid.height} * grid.channels,
+           !busy             ? 0
+           : left < grid.run ? left
+                             : grid.run,
+           Tile(grid.channels - channel, 0, 1)}};
+}
 
 template <class T, class Tile>
 static __global__ void __launch_bounds__(ChannelGrid::threads, 3)
@@ -74,7 +72,7 @@ static __global__ void __launch_bounds__(ChannelGrid::threads, 3)
   release_next_kernel();
   const ChannelGrid& grid = work.grid;
   // Backwards, so that the last kernel starts with what this one leaves in L2.
-  const auto share = ChannelShare<T, Tile>::of(work.x, grid, gridDim.x - 1 - blockIdx.x);
+  const auto share = share_of_channels<Tile>(work.x, grid, gridDim.x - 1 - blockIdx.x);
   const int start = share.chunk * grid.height * grid.run;
   const int pixels = min(grid.height * grid.run, static_cast<int>(grid.pixels) - start);
   const T* const chunk = work.x + (share.sample * grid.pixels + start) * grid.channels;
@@ -190,47 +188,72 @@ static __global__ void __launch_bounds__(max_team_size)
     const float terms[] = {line.prescale, line.centre, exact::mul(line.slope, affine.slope),
                            affine(line.intercept)};
     ROWFUSE_UNROLL
-    for (int i = 0; i < 4; ++i) work.term(i).row(sample)[channel] = terms[i];
+    for (int i = 0; i < 4; ++i) work.lines.of(i, sample)[channel] = terms[i];
     channel += static_cast<int>(blockDim.x);
     if (channel >= end) return;
     affine = affine_of(channel);
   }
 }
 
-/// `Stages` follow the norm, and map each element on its own.
-template <class T, class Stages>
+/// `functor(x, dy, terms of the channel...)`, without dy if that is None, and then `stages`, which
+/// map each element on its own.
+template <class T, class Dy, class Functor, int Terms, class Stages>
 struct ChannelStages {
-  ChannelWork<T> work;
+  static constexpr bool has_dy = !::cuda::std::is_same_v<Dy, None>;
+  static constexpr int count = Terms;
+
+  const T* x;
+  const Dy* dy;
+  ChannelGrid grid;
+  /// A slot for each sample.
+  PartialSums terms;
+  Functor functor;
   Stages stages;
+
+  template <int... I, class... Inputs>
+  ROWFUSE_DEVICE float8 map(const float8 (&of_channels)[Terms], IndexList<I...> /*terms*/,
+                            const Inputs&... inputs) const {
+    float8 result;
+    ROWFUSE_UNROLL
+    for (int i = 0; i < pack_size; ++i) result[i] = functor(inputs[i]..., of_channels[I][i]...);
+    return result;
+  }
 };
 
-/// A thread keeps its channels' lines in registers for a run of pixels.
-template <class Tile, class T, class Stages>
-static __global__ void __launch_bounds__(ChannelGrid::threads, 3)
-    channel_stages_kernel(const __grid_constant__ ChannelStages<T, Stages> job) {
+/// A thread keeps its channels' terms in registers for a run of pixels.
+template <class Tile, class Job>
+static __global__ void __launch_bounds__(ChannelGrid::threads, Job::has_dy ? 2 : 3)
+    channel_stages_kernel(const __grid_constant__ Job job) {
   constexpr int batch = Tile::aligned ? 4 : 1;
-  const ChannelGrid& grid = job.work.grid;
-  const auto share = ChannelShare<T, Tile>::of(job.work.x, grid, blockIdx.x);
+  const ChannelGrid& grid = job.grid;
+  const auto share = share_of_channels<Tile>(job.x, grid, blockIdx.x);
+  const auto upstream = share.run.beside(job.x, job.dy);
+  const auto load = [&](int done) {
+    if constexpr (Job::has_dy) {
+      return tuple_of(share.run.template load<batch>(done), upstream.template load<batch>(done));
+    } else {
+      return tuple_of(share.run.template load<batch>(done));
+    }
+  };
   share.run.prefetch();
+  if (Job::has_dy) upstream.prefetch();
   take_turn();
   if (share.run.count == 0) return;
 
-  auto loaded = share.run.template load<batch>(0);
-  float8 terms[4];
+  auto loaded = load(0);
+  float8 terms[Job::count];
   ROWFUSE_UNROLL
-  for (int i = 0; i < 4; ++i)
-    terms[i] = rowfuse::load_pack<pack_size>(job.work.term(i).row(share.sample) + share.channel);
+  for (int i = 0; i < Job::count; ++i)
+    terms[i] = rowfuse::load_pack<pack_size>(job.terms.of(i, share.sample) + share.channel);
   OneThread unused;
   ROWFUSE_NO_UNROLL
   for (int done = 0; done < share.run.count; done += batch) {
-    if (done > 0) loaded = share.run.template load<batch>(done);
+    if (done > 0) loaded = load(done);
     ROWFUSE_UNROLL
     for (int j = 0; j < batch; ++j) {
-      typename Tile::Values values = {loaded[j]};
-      ROWFUSE_UNROLL
-      for (int i = 0; i < pack_size; ++i)
-        values[0][i] =
-            ApplyLine{}(values[0][i], terms[0][i], terms[1][i], terms[2][i], terms[3][i]);
+      typename Tile::Values values = {with_items(loaded, [&](const auto&... inputs) {
+        return job.map(terms, ::cuda::std::make_integer_sequence<int, Job::count>{}, inputs[j]...);
+      })};
       const Position position{share.row + (done + j) * grid.height, share.channel, grid.channels};
       run_in_registers(job.stages, cursors_at(job.stages, position),
                        RowPass<OneThread>{unused, RowWidth(1), false},

@@ -34,9 +34,8 @@ static __global__ void __launch_bounds__(ChannelGrid::threads, 2)
   __shared__ Projection::State of_threads[pack_size][ChannelGrid::threads];
   const ChannelGrid& grid = work.grid;
   // Backwards, so that the last step starts with what this one leaves in L2.
-  const auto share = ChannelShare<T, Tile>::of(work.x, grid, gridDim.x - 1 - blockIdx.x);
-  const PixelRun<Dy, Tile> upstream{work.dy + (share.run.first - work.x), share.run.step,
-                                    share.run.count, share.run.tile};
+  const auto share = share_of_channels<Tile>(work.x, grid, gridDim.x - 1 - blockIdx.x);
+  const auto upstream = share.run.beside(work.x, work.dy);
   share.run.prefetch();
   upstream.prefetch();
   take_turn();

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 
@@ -18,6 +19,8 @@ struct alignas(8) KernelFacts {
   unsigned char registers;
   /// The largest cluster of whole blocks, for a kernel that runs in clusters; else 1.
   unsigned char cluster_size;
+  /// The most that a block can have.
+  unsigned char shared_kilobytes;
   short multiprocessors;
   short l2_megabytes;
 
@@ -32,12 +35,13 @@ struct Kernel {
   const void* function;
   bool runs_in_clusters = false;
   bool has_staging = false;
-  int square_bytes = 0;
+  /// Its dynamic shared memory, if it has no staging.
+  int fixed_bytes = 0;
   std::atomic<KernelFacts> known[cached_devices] = {};
 
   /// The dynamic shared memory of a block.
   [[nodiscard]] std::size_t shared_bytes(std::size_t threads) const {
-    return has_staging ? threads * staging_bytes : square_bytes;
+    return has_staging ? threads * staging_bytes : fixed_bytes;
   }
 };
 
@@ -48,9 +52,9 @@ static inline cudaError_t allow_large_clusters(const void* function) {
 /// Set before each use, because cudaDeviceReset forgets it.
 static inline cudaError_t allow_shared_memory(const Kernel& kernel) {
   constexpr int granted = 48 << 10;
-  if (kernel.square_bytes <= granted) return cudaSuccess;
+  if (kernel.fixed_bytes <= granted) return cudaSuccess;
   return cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                              kernel.square_bytes);
+                              kernel.fixed_bytes);
 }
 
 /// Asks the runtime once for each device. Safe from many threads.
@@ -65,15 +69,21 @@ static inline cudaError_t get_facts(Kernel& kernel, KernelFacts& facts) {
   cudaFuncAttributes attributes{};
   int multiprocessors = 0;
   int l2_bytes = 0;
+  int shared_bytes = 0;
   error = cudaFuncGetAttributes(&attributes, kernel.function);
   if (error != cudaSuccess) return error;
   error = cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
   if (error != cudaSuccess) return error;
   error = cudaDeviceGetAttribute(&l2_bytes, cudaDevAttrL2CacheSize, device);
   if (error != cudaSuccess) return error;
+  error = cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
+  if (error != cudaSuccess) return error;
 
   facts = {static_cast<unsigned char>(attributes.ptxVersion),
-           static_cast<unsigned char>(attributes.numRegs), 1, static_cast<short>(multiprocessors),
+           static_cast<unsigned char>(attributes.numRegs),
+           1,
+           static_cast<unsigned char>(std::min(shared_bytes / 1024, 255)),
+           static_cast<short>(multiprocessors),
            static_cast<short>(l2_bytes / (1 << 20))};
   if (kernel.runs_in_clusters && facts.has_sm90_features()) {
     cudaLaunchConfig_t config{};

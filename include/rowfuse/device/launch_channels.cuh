@@ -19,9 +19,9 @@ inline Index channel_workspace_bytes(const ChannelGrid& grid) {
          grid.samples * grid.padded_channels() * Index{sizeof(GroupLine)};
 }
 
-template <class T>
-bool reads_whole_packs(const ChannelWork<T>& work) {
-  return work.grid.channels % pack_size == 0 && is_pack_aligned<pack_size>(work.x);
+template <class... Ts>
+bool reads_whole_packs(const ChannelGrid& grid, const Ts*... images) {
+  return grid.channels % pack_size == 0 && (is_pack_aligned<pack_size>(images) && ...);
 }
 
 /// Queues the two kernels that make each channel's line, then calls `use(work)`.
@@ -36,8 +36,9 @@ static Status with_channel_lines(ChannelAffine<T, Weight, Bias> job, const Launc
   const int team = static_cast<int>(std::min<Index>(round_up(wanted, warp_size), max_team_size));
   return with_workspace(channel_workspace_bytes(grid), options, [&](void* memory) {
     job.work.partials = static_cast<PivotSums*>(memory);
-    job.work.lines = reinterpret_cast<float*>(job.work.partials + grid.partials());
-    cudaError_t error = launch_plain(sums[reads_whole_packs(job.work) ? 1 : 0], &job.work,
+    job.work.lines = {reinterpret_cast<float*>(job.work.partials + grid.partials()), grid.samples,
+                      grid.padded_channels()};
+    cudaError_t error = launch_plain(sums[reads_whole_packs(grid, job.work.x) ? 1 : 0], &job.work,
                                      grid.launch_grid(), options);
     if (error == cudaSuccess)
       error = launch_plain(lines, &job, {team, 1, 1, 1, grid.samples * grid.groups, 1}, options);
@@ -45,18 +46,17 @@ static Status with_channel_lines(ChannelAffine<T, Weight, Bias> job, const Launc
   });
 }
 
-/// The lines, then `stages`, which map each element on its own.
-template <class T, class Stages>
-static Status launch_channel_stages(const ChannelWork<T>& work, const Stages& stages,
-                                    const LaunchOptions& options) {
+/// `job` is a ChannelStages.
+template <class Job>
+static Status launch_channel_stages(Job job, const LaunchOptions& options) {
   static Kernel kernels[] = {
-      {reinterpret_cast<const void*>(channel_stages_kernel<Tile<1, false>, T, Stages>)},
-      {reinterpret_cast<const void*>(channel_stages_kernel<Tile<1, true>, T, Stages>)}};
-  ChannelStages<T, Stages> job{work, stages};
-  job.work.grid = work.grid.for_writing();
-  const bool aligned = reads_whole_packs(work) && has_aligned_packs(stages, work.grid.channels);
+      {reinterpret_cast<const void*>(channel_stages_kernel<Tile<1, false>, Job>)},
+      {reinterpret_cast<const void*>(channel_stages_kernel<Tile<1, true>, Job>)}};
+  job.grid = job.grid.for_writing();
+  const bool aligned = reads_whole_packs(job.grid, job.x, job.dy) &&
+                       has_aligned_packs(job.stages, job.grid.channels);
   return launch_status(
-      launch_plain(kernels[aligned ? 1 : 0], &job, job.work.grid.launch_grid(), options));
+      launch_plain(kernels[aligned ? 1 : 0], &job, job.grid.launch_grid(), options));
 }
 
 }  // namespace detail

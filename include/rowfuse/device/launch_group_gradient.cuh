@@ -9,6 +9,7 @@
 #include "../core/status.cuh"
 #include "group_gradient_kernels.cuh"
 #include "launch.cuh"
+#include "launch_channels.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
@@ -19,7 +20,8 @@ class GradientScratch {
   template <class T, bool Last>
   GradientScratch(const Images<T, Last>& x, Index groups)
       : samples_(x.samples),
-        stride_(Last ? round_up(x.channels, pack_size) : x.channels),
+        stride_(round_up(x.channels, pack_size)),
+        row_stride_(Last ? stride_ : x.channels),
         chunks_(Last ? ChannelGrid(x.samples, x.channels, x.pixels, groups).chunks : 1),
         launch_bytes_(workspace_bytes(plan_for(x.matrix().cols()))) {}
 
@@ -29,9 +31,9 @@ class GradientScratch {
   [[nodiscard]] int chunks() const { return chunks_; }
 
   void place(void* memory) { memory_ = static_cast<char*>(memory); }
-  [[nodiscard]] PartialSums terms() const { return part(0, samples_); }
-  [[nodiscard]] PartialSums totals() const { return part(1, samples_); }
-  [[nodiscard]] PartialSums partials() const { return part(2, samples_ * chunks_); }
+  [[nodiscard]] PartialSums terms() const { return part(0, samples_, row_stride_); }
+  [[nodiscard]] PartialSums totals() const { return part(1, samples_, stride_); }
+  [[nodiscard]] PartialSums partials() const { return part(2, samples_ * chunks_, row_stride_); }
 
   /// For the steps that are pipelines.
   [[nodiscard]] LaunchOptions for_launch(LaunchOptions options) const {
@@ -47,13 +49,15 @@ class GradientScratch {
                           gradient_terms + 2 + Index{2} * chunks_};
     return rows[part] * samples_ * stride_;
   }
-  [[nodiscard]] PartialSums part(int which, Index slots) const {
+  [[nodiscard]] PartialSums part(int which, Index slots, Index stride) const {
     return {reinterpret_cast<float*>(memory_ + launch_bytes_) + floats_before(which), slots,
-            stride_};
+            stride};
   }
 
   Index samples_;
   Index stride_;
+  /// With channels first, a part is also a `per_row` view, and has no padding.
+  Index row_stride_;
   int chunks_;
   Index launch_bytes_;
   char* memory_ = nullptr;
@@ -68,8 +72,7 @@ static Status launch_pixel_sums(const Images<const T, true>& x, const Dy* dy,
       {reinterpret_cast<const void*>(pixel_sums_kernel<Tile<1, true>, T, Dy, Forward>)}};
   const PixelSumsWork<T, Dy, Forward> work{
       x.data, dy, ChannelGrid(x.samples, x.channels, x.pixels, forward.groups), forward, partials};
-  const bool aligned = x.channels % pack_size == 0 && is_pack_aligned<pack_size>(x.data) &&
-                       is_pack_aligned<pack_size>(dy);
+  const bool aligned = reads_whole_packs(work.grid, x.data, dy);
   return launch_status(
       launch_plain(kernels[aligned ? 1 : 0], &work, work.grid.launch_grid(), options));
 }

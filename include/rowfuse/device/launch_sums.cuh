@@ -11,6 +11,7 @@
 #include "choose_kernel.cuh"
 #include "enqueue.cuh"
 #include "placement.cuh"
+#include "prefetch_plan.cuh"
 #include "summing_kernels.cuh"
 #include "workspace.cuh"
 
@@ -31,18 +32,19 @@ static cudaError_t add_slots(const PartialSums& partials, const SumOutputs& outp
                              const LaunchOptions& options) {
   static Kernel kernel{reinterpret_cast<const void*>(add_slots_kernel<Work>)};
   const Work work{partials, outputs};
-  const Index blocks = std::max(divide_up(outputs.each[0].size, warp_size), min_launch_size);
+  const Index blocks = std::max(divide_up(outputs.each[0].size, Work::cols), min_launch_size);
   return launch_shaped(kernel, &work,
                        {dim3(static_cast<unsigned>(blocks), outputs.count),
-                        dim3(warp_size, Work::warps), Together::none},
+                        dim3(Work::lanes, Work::height), Together::none},
                        options);
 }
 
 template <int Packs, bool Aligned, class Team, class Stages>
 static Kernel* summing() {
   static Kernel kernel{
-      reinterpret_cast<const void*>(summing_kernel<Tile<Packs, Aligned>, Team, Stages>), false,
-      Packs == small_tile};
+      reinterpret_cast<const void*>(summing_kernel<Tile<Packs, Aligned, !Aligned>, Team, Stages>),
+      false, Packs == small_tile,
+      SumsInShared<Packs, column_sums_of<Stages>>::bytes * (Packs == small_tile ? 0 : 1)};
   return &kernel;
 }
 
@@ -64,11 +66,11 @@ static cudaError_t launch_summing_pass(const Stages& stages, const Plan& plan, S
   static Kernel reread{
       reinterpret_cast<const void*>(summing_reread_kernel<Tile<large_tile, false>, Stages>), true,
       true};
-  Kernel* const held =
-      choose_summing_kernel<Stages>(plan, has_aligned_packs(stages, work.width.cols));
-  Kernel& kernel = held != nullptr ? *held : reread;
+  Kernel* held = choose_summing_kernel<Stages>(plan, has_aligned_packs(stages, work.width.cols));
   KernelFacts facts{};
-  if (const cudaError_t error = get_facts(kernel, facts); error != cudaSuccess) return error;
+  if (const cudaError_t error = get_facts(reread, facts); error != cudaSuccess) return error;
+  if (held != nullptr && held->fixed_bytes >= facts.shared_kilobytes << 10U) held = nullptr;
+  Kernel& kernel = held != nullptr ? *held : reread;
 
   const bool paired = any_grouped<Stages> || takes_two_passes<Stages>;
   const int threads = std::max(plan.threads_per_row, paired ? 2 : 1);
@@ -77,6 +79,9 @@ static cudaError_t launch_summing_pass(const Stages& stages, const Plan& plan, S
   work.partials.slots =
       std::min({divide_up(work.rows, std::max(warp_size / threads, 1)), most_slots(work.width.cols),
                 std::max<Index>(facts.multiprocessors / blocks_per_row, 1)});
+  const Index ahead =
+      rows_ahead_of_round(work.partials.slots * teams, work.width.cols, column_cost<Stages>, facts);
+  work.look_ahead = look_ahead_by(stages, ahead == 0 ? 0 : work.rows - ahead, ahead, 0);
   const auto slots = static_cast<unsigned>(work.partials.slots);
   void* arguments[] = {const_cast<Stages*>(&stages), &work};
   return with_clusters_that_fit([&](int largest) {
@@ -100,7 +105,8 @@ static Status launch_sums(const Stages& stages, Index rows, Index cols, const Pl
                  part_cols(plan, cols),
                  /*own_parts=*/1,
                  /*measuring=*/false,
-                 padding_jobs(stages) > 0};
+                 padding_jobs(stages) > 0,
+                 {}};
     const auto pass = [&](bool measuring) {
       work.measuring = measuring;
       return launch_summing_pass(stages, plan, work, options);

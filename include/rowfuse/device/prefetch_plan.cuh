@@ -58,6 +58,14 @@ constexpr Index look_ahead_in_rounds(Index at_once, bool cooperative) {
   return cooperative ? at_once / 2 : at_once * 3 / 10;
 }
 
+/// For a kernel that has the loads of `at_once` rows in flight: how many more it prefetches.
+constexpr Index rows_ahead_of_round(Index at_once, Index cols, ColumnCost column,
+                                    KernelFacts facts) {
+  const Index row_bytes = std::max<Index>(cols * column.bits_read / 8, 1);
+  const Index enough = 2 * look_ahead_distance(facts) / row_bytes;
+  return at_once >= enough ? 0 : enough * 5 / 4 - at_once;
+}
+
 /// The elements from any row to the one about `rows` further on.
 template <class T>
 ROWFUSE_HOST_DEVICE Index row_distance(const Matrix<T>& view, Index rows) {

@@ -131,7 +131,7 @@ static __global__ void __launch_bounds__(max_team_size, 2)
     ROWFUSE_UNROLL
     for (int turn = 0; turn < turns_per_square; ++turn) {
       const Tile tile = tile_of(cols - col).only_if(own_row(turn) < work.rows);
-      prefetch_operands(cursors_of_turn(turn, col), tile, /*weights=*/first_row == 0);
+      prefetch_operands(cursors_of_turn(turn, col), tile, /*weights=*/own_row(turn) == 0);
       if (own_row(turn) < work.look_ahead.teams)
         prefetch_ahead(cursors_of_turn(turn, col), tile, work.look_ahead);
     }

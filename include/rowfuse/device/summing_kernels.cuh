@@ -24,17 +24,24 @@ struct SumWork {
   int own_parts;
   bool measuring;
   bool pads;
+  /// Its teams are rows.
+  LookAhead look_ahead;
 };
+
+/// Four packs leave no registers for their sums.
+template <int Packs, class Stages>
+using OwnSums =
+    ::cuda::std::conditional_t<Packs == small_tile, SumsInRegisters<Packs, column_sums_of<Stages>>,
+                               SumsInShared<Packs, column_sums_of<Stages>>>;
 
 /// Whether a thread has the registers to load its next row while it works on this one.
 template <class Tile, class Stages>
 inline constexpr bool loads_ahead =
-    Tile::packs == small_tile && Tile::aligned && column_cost<Stages>.bits_held <= 80;
+    Tile::aligned && Tile::packs * column_cost<Stages>.bits_read <= 96;
 
 /// Adds up the teams of a block, which all have the same columns, into the block's slot.
-template <class Tile, int Sums>
-ROWFUSE_DEVICE void write_slot(const Pack<float8, Sums> (&sums)[Tile::packs], const Tile& tile,
-                               const SumWork& work) {
+template <int Sums, class Own, class Tile>
+ROWFUSE_DEVICE void write_slot(const Own& sums, const Tile& tile, const SumWork& work) {
   static_assert(staging_bytes >= small_tile * sizeof(float8));
   extern __shared__ uint4 staging[];
   auto* const shared = reinterpret_cast<float*>(staging);
@@ -48,9 +55,9 @@ ROWFUSE_DEVICE void write_slot(const Pack<float8, Sums> (&sums)[Tile::packs], co
     for (int p = 0; p < Tile::packs; ++p) {
       const int col = tile.first_col() + tile.offset(p);
       if (!alone) {
-        rowfuse::store_pack(shared + threadIdx.y * capacity + col, sums[p][k]);
+        rowfuse::store_pack(shared + threadIdx.y * capacity + col, sums.get(p)[k]);
       } else if (tile.holds(p)) {
-        rowfuse::store_pack(slot + col, sums[p][k]);
+        rowfuse::store_pack(slot + col, sums.get(p)[k]);
       }
     }
     if (alone) continue;
@@ -65,7 +72,7 @@ ROWFUSE_DEVICE void write_slot(const Pack<float8, Sums> (&sums)[Tile::packs], co
   }
 }
 
-/// One block for each multiprocessor, with the sums in registers.
+/// One block for each multiprocessor, with the sums on chip.
 template <class Tile, class Team, class Stages>
 static __global__ void __launch_bounds__(max_team_size, 1)
     summing_kernel(const __grid_constant__ Stages stages, const SumWork work) {
@@ -76,46 +83,45 @@ static __global__ void __launch_bounds__(max_team_size, 1)
   const auto cursors_of_row = [&](Index row) {
     return cursors_at(stages, {row, tile.first_col(), work.width.cols}, row < work.rows);
   };
-  const auto prefetch = [&](Index row, bool weights) {
-    if (row < work.rows) prefetch_operands(cursors_of_row(row), tile, weights);
-  };
-  const auto fetch = [&](Index row) {
-    return fetch_operands(open_operands(cursors_of_row(row)), tile, 0);
+  const auto fetch = [&](Index row, const auto& by) {
+    const auto cursors = cursors_of_row(row);
+    const auto fetched = fetch_operands(open_operands(cursors), by, 0);
+    if (row < work.look_ahead.teams) prefetch_ahead(cursors, tile, work.look_ahead);
+    return fetched;
   };
 
   // Dealt to the blocks first, so that they all have as many rows.
   const unsigned teams_per_warp = max(warp_size / blockDim.x, 1U);
   const unsigned in_warp = threadIdx.y & (teams_per_warp - 1);
   Index row = Index{threadIdx.y - in_warp} * gridDim.x + blockIdx.x * teams_per_warp + in_warp;
-  prefetch(row, row == 0);
+  if (row < work.rows) prefetch_operands(cursors_of_row(row), tile, /*weights=*/row == 0);
   take_turn();
   write_padding(stages, work.pads);
 
-  Pack<float8, count> sums[Tile::packs] = {};
-  const RowPass<Team, SumsInRegisters<Tile::packs, count>> pass{
-      team, work.width, takes_two_passes<Stages> && work.measuring, false, false, {sums}};
+  using Sums = OwnSums<Tile::packs, Stages>;
+  typename Sums::Storage storage;
+  const RowPass<Team, Sums> pass{team,  work.width, takes_two_passes<Stages> && work.measuring,
+                                 false, false,      Sums(storage)};
   const auto run = [&](const auto& fetched) {
     typename Tile::Values values{};
     run_fetched(stages, fetched, pass, tile, values);
   };
   // The teams of a warp stay together, because they shuffle together.
   if constexpr (loads_ahead<Tile, Stages>) {
-    auto next = fetch(row);
+    const detail::Tile<Tile::packs, true, true> without_weights(tile);
+    auto next = fetch(row, without_weights);
     ROWFUSE_NO_UNROLL
     for (; row - in_warp < work.rows; row += step) {
-      const auto current = next;
-      next = fetch(row + step);
+      // Loads return in order, so a weight that came after the next row would wait for memory.
+      const auto current = fetch_operands(next, tile, 0);
+      next = fetch(row + step, without_weights);
       run(current);
     }
   } else {
     ROWFUSE_NO_UNROLL
-    for (; row - in_warp < work.rows; row += step) {
-      const auto current = fetch(row);
-      prefetch(row + step, false);
-      run(current);
-    }
+    for (; row - in_warp < work.rows; row += step) run(fetch(row, tile));
   }
-  write_slot(sums, tile, work);
+  write_slot<count>(pass.across, tile, work);
 }
 
 /// For wider rows. The blocks along x share a slot, and keep their sums in it.
@@ -142,40 +148,51 @@ static __global__ void __launch_bounds__(max_team_size, 1)
 }
 
 struct SlotsWork {
-  static constexpr int warps = max_team_warps;
+  static constexpr int lanes = 4;
+  static constexpr int height = 32;
+  static constexpr int cols = 4 * lanes;
 
   PartialSums partials;
   SumOutputs outputs;
 };
 
-/// A block takes 32 columns of the sum along y, and deals the slots to its warps.
+/// A block takes a few columns of the sum along y, and deals the slots to its threads along y.
 template <class Work>
-static __global__ void __launch_bounds__(max_team_size)
+static __global__ void __launch_bounds__(Work::lanes* Work::height)
     add_slots_kernel(const __grid_constant__ Work work) {
-  __shared__ double of_warps[Work::warps][warp_size];
-  const auto sum = static_cast<int>(blockIdx.y);
-  const ColumnSum& output = work.outputs.each[sum];
-  const Index col = Index{blockIdx.x} * warp_size + threadIdx.x;
+  using Word = Pack<float, 4>;
+  constexpr int batch = 5;
+  __shared__ Word shared[Work::height][Work::lanes];
+  const ColumnSum& output = work.outputs.each[blockIdx.y];
+  const Index first_col = Index{blockIdx.x} * Work::cols;
+  const float* const words = work.partials.of(static_cast<int>(blockIdx.y), 0) + first_col;
   take_turn();
-  double total = 0;
-  constexpr int batch = 9;
-  for (Index first = threadIdx.y; first < work.partials.slots && col < output.size;
-       first += Index{batch} * Work::warps) {
-    float loaded[batch];
+  Word total{};
+  for (Index first = threadIdx.y; first < work.partials.slots;
+       first += Index{batch} * Work::height) {
+    Word loaded[batch] = {};
     ROWFUSE_UNROLL
     for (int i = 0; i < batch; ++i) {
-      const Index slot = first + Index{i} * Work::warps;
-      loaded[i] = slot < work.partials.slots ? work.partials.of(sum, slot)[col] : 0.0F;
+      const Index slot = first + Index{i} * Work::height;
+      if (slot < work.partials.slots && first_col + threadIdx.x * Word::size < output.size)
+        loaded[i] =
+            rowfuse::load_pack<4>(words + slot * work.partials.stride + threadIdx.x * Word::size);
     }
     ROWFUSE_UNROLL
-    for (int i = 0; i < batch; ++i) total += exact::to_double(loaded[i]);
+    for (int i = 0; i < Word::size; ++i) {
+      total[i] =
+          exact::add(total[i], merge_tree<0, batch>([&](int j) { return loaded[j][i]; }, Sum{}));
+    }
   }
-  of_warps[threadIdx.y][threadIdx.x] = total;
+  shared[threadIdx.y][threadIdx.x] = total;
   __syncthreads();
-  if (threadIdx.y > 0 || col >= output.size) return;
-  ROWFUSE_UNROLL
-  for (int warp = 1; warp < Work::warps; ++warp) total += of_warps[warp][threadIdx.x];
-  write_column_sum(output, col, total);
+  const unsigned col = threadIdx.y * Work::lanes + threadIdx.x;
+  if (col >= Work::cols || first_col + col >= output.size) return;
+  const auto of_height = [&](int y) {
+    return shared[y][col / Word::size][static_cast<int>(col % Word::size)];
+  };
+  write_column_sum(output, first_col + col,
+                   exact::to_double(merge_tree<0, Work::height>(of_height, Sum{})));
 }
 
 }  // namespace detail

@@ -32,6 +32,12 @@ struct PixelRun {
   int count;
   Tile tile;
 
+  /// The same pixels of the images `other`, if this run is of `own`.
+  template <class U>
+  ROWFUSE_DEVICE PixelRun<U, Tile> beside(const T* own, const U* other) const {
+    return {other + (first - own), step, count, tile};
+  }
+
   /// The start of the run.
   ROWFUSE_DEVICE void prefetch() const {
     ROWFUSE_UNROLL

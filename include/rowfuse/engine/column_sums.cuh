@@ -1,7 +1,8 @@
-// Where a stage's sums over rows grow: in a thread's registers, or in memory.
+// Where a stage's sums over rows grow: in a thread's registers, in shared memory, or in a slot.
 #pragma once
 
 #include "../collective/pack_io.cuh"
+#include "../collective/team.cuh"
 #include "../core/config.cuh"
 #include "../core/gradients.cuh"
 #include "../core/stage.cuh"
@@ -25,12 +26,60 @@ struct PartialSums {
 
 /// For a thread that has the same columns in every row.
 template <int Packs, int Sums>
-struct SumsInRegisters {
-  Pack<float8, Sums> (&sums)[Packs];
+class SumsInRegisters {
+ public:
+  struct Storage {
+    Pack<float8, Sums> packs[Packs] = {};
+  };
 
+  ROWFUSE_DEVICE explicit SumsInRegisters(Storage& storage) : storage_(storage) {}
+
+  [[nodiscard]] ROWFUSE_DEVICE Pack<float8, Sums> get(int p) const { return storage_.packs[p]; }
   template <class Tile, class Add>
   ROWFUSE_DEVICE void update(const Tile& /*tile*/, int p, Index /*first_col*/, Add add) const {
-    add(sums[p]);
+    add(storage_.packs[p]);
+  }
+
+ private:
+  Storage& storage_;
+};
+
+/// The same in dynamic shared memory, with the threads' words side by side.
+template <int Packs, int Sums>
+class SumsInShared {
+  using Words = Pack<Pack<float, 4>, 2 * Sums>;
+
+ public:
+  struct Storage {};
+  static constexpr int bytes = max_team_size * Packs * sizeof(Words);
+
+  ROWFUSE_DEVICE explicit SumsInShared(Storage& /*unused*/) {
+    ROWFUSE_UNROLL
+    for (int p = 0; p < Packs; ++p) set(p, {});
+  }
+
+  [[nodiscard]] ROWFUSE_DEVICE Pack<float8, Sums> get(int p) const {
+    Words words;
+    ROWFUSE_UNROLL
+    for (int i = 0; i < Words::size; ++i) words[i] = rowfuse::load_pack<4>(word(p, i));
+    return bits_as<Pack<float8, Sums>>(words);
+  }
+  template <class Tile, class Add>
+  ROWFUSE_DEVICE void update(const Tile& /*tile*/, int p, Index /*first_col*/, Add add) const {
+    auto sums = get(p);
+    add(sums);
+    set(p, sums);
+  }
+
+ private:
+  ROWFUSE_DEVICE static float* word(int p, int i) {
+    extern __shared__ float4 shared_sums[];
+    return &shared_sums[(p * Words::size + i) * max_team_size + threadIdx.x].x;
+  }
+  ROWFUSE_DEVICE static void set(int p, const Pack<float8, Sums>& sums) {
+    const auto words = bits_as<Words>(sums);
+    ROWFUSE_UNROLL
+    for (int i = 0; i < Words::size; ++i) rowfuse::store_pack(word(p, i), words[i]);
   }
 };
 

@@ -2,7 +2,8 @@
 //
 //   cursor_at      address arithmetic only, so that it can run before the previous kernel ends
 //   open           reads what is the same for the whole row, or zeros if an index skips it
-//   fetch          reads a tile; the result's `pack(tile, p)` is what a stage gets
+//   fetch          reads a tile; the result's `pack(tile, p)` is what a stage gets. Fetching
+//                  that again, at column 0, reads the weights that the first tile left for later
 #pragma once
 
 #include "../collective/dependent_launch.cuh"
@@ -41,14 +42,15 @@ struct Uniform {
   }
 };
 
-template <class T>
+/// `Shared` says that all rows read the same one. Many prefetches of one line queue up.
+template <class T, bool Shared>
 struct UniformCursor {
   const T* element;
 
   [[nodiscard]] ROWFUSE_DEVICE const T* address() const { return element; }
   template <class Tile>
-  ROWFUSE_DEVICE void prefetch(const Tile& /*tile*/, bool /*weights*/) const {
-    if (threadIdx.x == 0) prefetch_to_l2(element);
+  ROWFUSE_DEVICE void prefetch(const Tile& /*tile*/, bool weights) const {
+    if (threadIdx.x == 0 && (weights || !Shared)) prefetch_to_l2(element);
   }
   [[nodiscard]] ROWFUSE_HOST_DEVICE Uniform<T> open(bool present) const {
     return {present ? *element : T{}};
@@ -59,6 +61,10 @@ template <class T, class Loaded, int Packs>
 struct FetchedPacks {
   Loaded raw[Packs];
 
+  template <class Tile>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE FetchedPacks fetch(const Tile& /*tile*/, Index /*col*/) const {
+    return *this;
+  }
   template <class Tile>
   [[nodiscard]] ROWFUSE_HOST_DEVICE Pack<T, pack_size> pack(const Tile& /*tile*/, int p) const {
     return bits_as<Pack<T, pack_size>>(raw[p].aligned());
@@ -84,9 +90,7 @@ struct PackCursor {
 
   template <class Tile>
   [[nodiscard]] ROWFUSE_HOST_DEVICE auto fetch([[maybe_unused]] const Tile& tile, Index col) const {
-    // Weights are never written and mostly in L1, so a tile that is short of registers reads
-    // them when their stage runs.
-    if constexpr (Shared && (Tile::packs > 2 || !Tile::aligned)) {
+    if constexpr (Shared && Tile::late_weights) {
       return PackCursor{step_by(first, col), inner_row};
     } else {
       FetchedPacks<T, typename Tile::template Loaded<T>, Tile::packs> fetched;
@@ -105,6 +109,10 @@ template <class T, int Packs>
 struct FetchedScales {
   T scales[Packs];
 
+  template <class Tile>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE FetchedScales fetch(const Tile& /*tile*/, Index /*col*/) const {
+    return *this;
+  }
   template <class Tile>
   [[nodiscard]] ROWFUSE_HOST_DEVICE Pack<T, pack_size> pack(const Tile& /*tile*/, int p) const {
     return broadcast<pack_size>(scales[p]);
@@ -199,7 +207,8 @@ ROWFUSE_HOST_DEVICE auto cursor_at(const Vector<T, Scope>& view, [[maybe_unused]
   if constexpr (Scope == Per::column) {
     return PackCursor<Element, true>{view.data() + col, false};
   } else {
-    return UniformCursor<Element>{view.data() + (Scope == Per::row ? row : 0)};
+    return UniformCursor<Element, Scope == Per::tensor>{view.data() +
+                                                        (Scope == Per::row ? row : 0)};
   }
 }
 

@@ -41,7 +41,7 @@ ROWFUSE_DEVICE void run_fetched(const TupleItems<IndexList<I...>, Stages...>& st
   };
   const auto keep = [&](const auto& /*row*/) { return keep_in_shared_memory(tile, values); };
   bool decoded = false;
-  const auto run = [&](const auto& stage, const auto& own) {
+  const auto run = [&](const auto& stage, const auto& own, bool after_others) {
     using S = ::cuda::std::decay_t<decltype(stage)>;
     if constexpr (S::keeps_row && Tile::aligned) {
       if (stage.partner_distance() == tile.offset(1)) {
@@ -60,12 +60,15 @@ ROWFUSE_DEVICE void run_fetched(const TupleItems<IndexList<I...>, Stages...>& st
             .accumulate(values, statistic, map, pass.doubled);
       }
     };
+    // Earlier stages may have made anything of an absent row's zeros, even NaN.
+    if (S::column_sums > 0 && after_others && ROWFUSE_UNLIKELY(!own.present))
+      adjust_values(values, [](float /*value*/) { return 0.0F; });
     adjustment = {};
     const auto state = reduce_stage(stage, own, pass, accumulate, adjust, keep);
     if (pass.saves_registers && S::reduces && !S::is_sink) adjust_values(values, adjustment);
     apply_stage<true>(stage, state, own, pass, tile, values, decoded);
   };
-  (run(item<I>(stages), item<I>(fetched)), ...);
+  (run(item<I>(stages), item<I>(fetched), I > 1), ...);
 }
 
 /// `cursors` stand at the tile's first column.

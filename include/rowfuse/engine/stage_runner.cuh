@@ -245,7 +245,6 @@ ROWFUSE_HOST_DEVICE void add_to_columns(const S& stage, const State& state, cons
                                         const Pass& pass, const Tile& tile,
                                         const typename Tile::Values& values) {
   if constexpr (!::cuda::std::is_same_v<typename Pass::Across, None>) {
-    if (!fetched.present) return;
     ROWFUSE_UNROLL
     for (int p = 0; p < Tile::packs; ++p) {
       pass.across.update(tile, p, fetched.col, [&](auto& sums) {

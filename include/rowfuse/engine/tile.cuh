@@ -25,12 +25,14 @@ struct Unchanged {
 
 /// Each warp takes a contiguous run of the row and deals its packs to its lanes in turn, so that
 /// every access is coalesced. `Aligned` promises that each pack is whole or absent, and that every
-/// buffer is aligned for vector access.
-template <int Packs, bool Aligned>
+/// buffer is aligned for vector access. Weights are never written and mostly in L1, so a tile that
+/// is short of registers has `LateWeights`, and reads them when their stage runs.
+template <int Packs, bool Aligned, bool LateWeights = (Packs > 2 || !Aligned)>
 class Tile {
  public:
   static constexpr int packs = Packs;
   static constexpr bool aligned = Aligned;
+  static constexpr bool late_weights = LateWeights;
   using Values = float8[Packs];
 
   /// The columns that a team holds at once.
@@ -44,6 +46,10 @@ class Tile {
                    pack_size),
         pack_step_(lanes * pack_size),
         left_(width - first_col_) {}
+
+  template <bool OtherAligned, bool OtherLate>
+  ROWFUSE_HOST_DEVICE explicit Tile(const Tile<Packs, OtherAligned, OtherLate>& other)
+      : first_col_(other.first_col_), pack_step_(other.pack_step_), left_(other.left_) {}
 
   [[nodiscard]] ROWFUSE_HOST_DEVICE int first_col() const { return first_col_; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE int lanes() const {
@@ -198,9 +204,8 @@ class Tile {
   }
 
  private:
-  friend Tile<Packs, !Aligned>;
-  ROWFUSE_HOST_DEVICE explicit Tile(const Tile<Packs, !Aligned>& other)
-      : first_col_(other.first_col_), pack_step_(other.pack_step_), left_(other.left_) {}
+  template <int, bool, bool>
+  friend class Tile;
 
   /// Whether the tile is all that its team holds: a short row, or a pixel's channels.
   [[nodiscard]] ROWFUSE_HOST_DEVICE bool is_one_pack() const { return Packs == 1 && lanes() == 1; }

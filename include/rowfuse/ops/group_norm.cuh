@@ -180,6 +180,45 @@ Matrix<T> group_rows(const Matrix<T>& channels, Index group_channels) {
                          channels.cols() * group_channels);
 }
 
+/// Channels last: `functor(x, dy, terms of the channel...)`, then `step` and the sink. `dy` is a
+/// matrix or None.
+template <int Terms, class T, class Dy, class Functor, class Step, class Sink, int... I>
+static Status map_pixels(const Images<T, true>& x, [[maybe_unused]] const Dy& dy,
+                         [[maybe_unused]] const ChannelGrid& grid, const PartialSums& terms,
+                         const Functor& functor, const Step& step, const Sink& sink,
+                         const LaunchOptions& options, IndexList<I...> /*terms*/ = {}) {
+  using Element = typename Images<T, true>::value_type;
+  using Stages = Tuple<Step, Sink>;
+  constexpr bool forward = ::cuda::std::is_same_v<Dy, None>;
+  if constexpr (is_uniform<Sink> && !Sink::measures && forward) {
+    return launch_channel_stages(
+        ChannelStages<Element, None, Functor, Terms, Stages>{x.data, nullptr, grid, terms, functor,
+                                                             tuple_of(step, sink)},
+        options);
+  } else if constexpr (is_uniform<Sink> && !Sink::measures) {
+    return launch_channel_stages(
+        ChannelStages<Element, typename Dy::value_type, Functor, Terms, Stages>{
+            x.data, dy.data(), grid, terms, functor, tuple_of(step, sink)},
+        options);
+  } else if constexpr (sizeof...(I) == 0) {
+    return map_pixels<Terms>(x, dy, grid, terms, functor, step, sink, options,
+                             ::cuda::std::make_integer_sequence<int, Terms>{});
+  } else {
+    const auto with = [&](const auto&... inputs) {
+      const auto map = rowfuse::transform(
+          functor, inputs...,
+          repeat_rows(matrix(terms.of(I, 0), x.samples, x.channels, terms.stride), x.pixels)...);
+      return rowfuse::launch(rowfuse::pipeline(rowfuse::load(x.matrix()), map, step, sink),
+                             options);
+    };
+    if constexpr (forward) {
+      return with();
+    } else {
+      return with(dy);
+    }
+  }
+}
+
 inline constexpr const char* group_norm_names[] = {"x", "", "weight", "bias", "activation", "out"};
 
 /// Channels first: each group is a row.
@@ -223,25 +262,16 @@ static Status launch_group_norm(const Images<T, true>& x, Index groups,
 
   using Work = ChannelWork<typename Images<T, true>::value_type>;
   ChannelAffine job{
-      Work{x.data, ChannelGrid(x.samples, x.channels, x.pixels, groups), eps, nullptr, nullptr},
+      Work{x.data, ChannelGrid(x.samples, x.channels, x.pixels, groups), eps, nullptr, {}},
       read_only(affine.weight), read_only(affine.bias)};
   if constexpr (is_saved<Statistics>) {
     job.means = saved.mean.data();
     job.inverse_deviations = saved.inverse_deviation.data();
   }
   return with_channel_lines(job, options, [&](const Work& work) {
-    if constexpr (is_uniform<Sink> && !Sink::measures) {
-      return launch_channel_stages(work, tuple_of(activation, sink), options);
-    } else {
-      const auto term = [&](int which) { return rowfuse::repeat_rows(work.term(which), x.pixels); };
-      LaunchOptions rest = options;
-      rest.workspace = nullptr;  // It holds the lines.
-      return rowfuse::launch(
-          rowfuse::pipeline(source,
-                            rowfuse::transform(ApplyLine{}, term(0), term(1), term(2), term(3)),
-                            activation, sink),
-          rest);
-    }
+    LaunchOptions rest = options;
+    rest.workspace = nullptr;  // It holds the lines.
+    return map_pixels<4>(x, None{}, work.grid, work.lines, ApplyLine{}, activation, sink, rest);
   });
 }
 

@@ -52,8 +52,8 @@ static Status launch_group_backward(const Images<const T, Last>& x, const Matrix
                                     const Forward& forward, [[maybe_unused]] const Sink& sink,
                                     const Gradients<Outs...>& out, const GradientScratch& scratch,
                                     const LaunchOptions& options) {
-  const auto source = rowfuse::load(x.matrix());
-  const Index planes = x.samples * x.channels;
+  [[maybe_unused]] const auto source = rowfuse::load(x.matrix());
+  [[maybe_unused]] const Index planes = x.samples * x.channels;
   Status status;
   if constexpr (Last) {
     status = launch_pixel_sums(x, dy.data(), forward, scratch.partials(), options);
@@ -65,22 +65,18 @@ static Status launch_group_backward(const Images<const T, Last>& x, const Matrix
         scratch.for_launch(options));
   }
   if (status.ok()) status = launch_group_terms(forward, x.pixels, scratch, options);
-  if constexpr (Sink::is_sink) {
-    const PartialSums terms = scratch.terms();
-    const auto term = [&](int which) {
-      if constexpr (Last) {
-        return repeat_rows(matrix(terms.of(which, 0), x.samples, x.channels, terms.stride),
-                           x.pixels);
-      } else {
-        return per_row(terms.of(which, 0), planes);
-      }
-    };
-    const auto gradient =
-        rowfuse::transform(InputGradient<decltype(forward.activation)>{forward.activation}, dy,
-                           term(0), term(1), term(2), term(3), term(4), term(5), term(6));
-    if (status.ok())
-      status =
-          rowfuse::launch(rowfuse::pipeline(source, gradient, sink), scratch.for_launch(options));
+  if (!status.ok()) return status;
+  [[maybe_unused]] const InputGradient<decltype(forward.activation)> functor{forward.activation};
+  if constexpr (Sink::is_sink && Last) {
+    status = map_pixels<gradient_terms>(
+        x, dy, ChannelGrid(x.samples, x.channels, x.pixels, forward.groups), scratch.terms(),
+        functor, Skip{}, sink, scratch.for_launch(options));
+  } else if constexpr (Sink::is_sink) {
+    const auto term = [&](int which) { return per_row(scratch.terms().of(which, 0), planes); };
+    const auto gradient = rowfuse::transform(functor, dy, term(0), term(1), term(2), term(3),
+                                             term(4), term(5), term(6));
+    status =
+        rowfuse::launch(rowfuse::pipeline(source, gradient, sink), scratch.for_launch(options));
   }
   return status.ok() ? launch_channel_gradients(scratch.totals(), out.weight, out.bias, options)
                      : status;
