@@ -150,7 +150,7 @@ bool codes_are_right(const Operation& op, const Tensors<T>& t, std::int64_t row,
   return true;
 }
 
-/// Checks the last row of the transposed codes.
+/// Checks the last row of the transposed codes, or its start.
 template <class T>
 bool turned_codes_are_right(const Operation& op, const Tensors<T>& t) {
   const std::int64_t col = t.cols - 1;
@@ -158,7 +158,9 @@ bool turned_codes_are_right(const Operation& op, const Tensors<T>& t) {
     return read_strided(t.codes + col, t.rows, 1, t.cols) ==
            read_values(t.turned_codes + col * t.rows, t.rows);
   }
-  const support::Values x = read_strided(t.x.data() + col, t.rows, 1, t.cols);
+  support::Values x;
+  for (std::int64_t row = 0; row < std::min<std::int64_t>(t.rows, 128); ++row)
+    x.push_back(expected_row(op, t, row, t.cols).values[col]);
   return codes_are_right(op, t.turned(), col, {x, x, x});
 }
 

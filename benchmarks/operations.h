@@ -94,6 +94,7 @@ inline constexpr Operation operations[] = {
      Pass::transposing},
     {"fp8_group128_transpose", Front::none, Norm::none, Coding::fp8_group128, Pass::transposing},
     {"mxfp8_transpose", Front::none, Norm::none, Coding::mxfp8, Pass::transposing},
+    {"rms_norm_mxfp8_transpose", Front::none, Norm::rms, Coding::mxfp8, Pass::transposing},
     {"rms_norm_backward", Front::none, Norm::rms, Coding::none, Pass::backward},
     {"layer_norm_backward", Front::none, Norm::layer, Coding::none, Pass::backward},
     {"layer_norm_backward_from_eps", Front::none, Norm::layer, Coding::none,

@@ -142,7 +142,8 @@ class Workload {
         : op_.norm == Norm::group_nchw
             ? of_images(rowfuse::channels_first(t.x.data(), rows_ / period_, period_, cols_))
         : backward ? rowfuse::backward_workspace_bytes(rows_, cols_)
-                   : rowfuse::workspace_bytes(rowfuse::plan_for(cols_));
+                   : rowfuse::workspace_bytes(rowfuse::plan_for(cols_)) +
+                         (op_.pass == Pass::transposing ? 32 * rows_ : 0);
     t.workspace = t.workspace_bytes > 0 ? workspace_.get() : nullptr;
     if (op_.front == Front::residual) {
       t.residual = matrix(cols_);

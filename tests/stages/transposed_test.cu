@@ -105,8 +105,14 @@ TEST_P(Transposed, ANormBeforeItHasItsUsualBitsAndWorksInPlace) {
     const Buffer<float> expected(Place::host, values);
     EXPECT_TRUE(succeeded(rf::run_on_host(
         rf::recipe::layer_norm(expected.matrix(cols), rf::none, 1e-5F, expected.matrix(cols)))));
+    const Buffer<float> replayed(place(), x.size());
+    const auto pipeline = rf::recipe::layer_norm(x.matrix(cols), rf::none, 1e-5F,
+                                                 rf::transposed(replayed.matrix(rows)));
+    EXPECT_EQ(rf::workspace_bytes(pipeline), 32 * rows + (cols > 262144 ? 65536 : 0));
+    run(place(), pipeline);
     run(place(), rf::recipe::layer_norm(x.matrix(cols), rf::none, 1e-5F,
                                         rf::with_transposed(x.matrix(cols), yt.matrix(rows))));
+    EXPECT_TRUE(identical(replayed.values(), yt.values()));
     EXPECT_TRUE(identical(x.values(), expected.values()));
     EXPECT_TRUE(identical(yt.values(), transpose(expected.values(), cols)));
   }
@@ -121,13 +127,6 @@ TEST(TransposedLimits, BadOutputsAreRefused) {
   EXPECT_EQ(message(x.matrix(9), y.matrix(9)), "out: is 4 x 9, but the transposed input is 9 x 4");
   EXPECT_EQ(message(x.matrix(6), x.matrix(6)),
             "out: overlaps x; a transposed output cannot be in place");
-  std::vector<float> wide(1 << 21);
-  const auto row = rf::matrix(wide.data(), 1, 1 << 20);
-  EXPECT_STREQ(
-      rf::layer_norm(row, rf::none, 0,
-                     rf::with_transposed(row, rf::matrix(wide.data() + (1 << 20), 1 << 20, 1)))
-          .message(),
-      "transposed: follows a reduction of up to 524,288 columns");
 }
 
 }  // namespace

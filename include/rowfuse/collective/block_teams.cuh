@@ -53,6 +53,15 @@ class LaneTeam : public DeviceTeam<LaneTeam> {
   }
 };
 
+/// The lanes that hold one row of a square that is transposed.
+class SquareRowTeam : public LaneTeam {
+ public:
+  static constexpr bool has_staging = false;
+  static constexpr int width = 8;
+
+  [[nodiscard]] ROWFUSE_DEVICE int lanes() const { return width; }
+};
+
 inline constexpr int max_warps_teams_per_block = 4;
 
 /// What a team saves: the time of one row, or instructions.

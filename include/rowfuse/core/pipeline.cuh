@@ -74,9 +74,11 @@ ROWFUSE_HOST_DEVICE constexpr bool check_stages() {
   static_assert(!all_stages || !late_source, "rowfuse: only the first stage can be a source");
   using All = Tuple<TraitsOf<First>, TraitsOf<Rest>...>;
   constexpr bool one_crossing =
-      transposing_stages<All> + summing_stages<All> + int{any_keeps_row<All>} <= 1;
+      transposing_stages<All> <= 1 &&
+      int{transposes_values<All>} + summing_stages<All> + int{any_keeps_row<All>} <= 1;
   static_assert(one_crossing,
-                "rowfuse: a pipeline takes one of these: a transposed output, weight and bias "
+                "rowfuse: a pipeline takes one transposed output, and one of these: "
+                "rf::transposed, weight and bias "
                 "gradients, or rf::rotary");
   return all_stages && !late_source && one_crossing && !any_invalid<First, Rest...>;
 }

@@ -75,6 +75,10 @@ struct Stage {
   static constexpr bool records_peak = false;
   /// A sink whose packs, of type `Turned`, also go to the sink `turned` of the transposed matrix.
   static constexpr bool transposes = false;
+  /// Those packs are finished elements, for which `turned` only gives the place.
+  static constexpr bool copies = false;
+  /// The engine writes the state that `reduce` returns to its `records`.
+  static constexpr bool records_state = false;
   /// If not 0, it narrows to a type that makes Inf of much more than this.
   static constexpr float largest = 0;
 
@@ -132,6 +136,11 @@ template <class Stages>
 inline constexpr int transposing_stages = 0;
 template <class... Ts>
 inline constexpr int transposing_stages<Tuple<Ts...>> = (0 + ... + int{Ts::transposes});
+
+template <class Stages>
+inline constexpr bool transposes_values = false;
+template <class... Ts>
+inline constexpr bool transposes_values<Tuple<Ts...>> = ((Ts::transposes && !Ts::copies) || ...);
 
 template <class Stages>
 inline constexpr int summing_stages = 0;

@@ -28,7 +28,7 @@ class Arguments {
       : buffers_(storage),
         stage_names_(pipeline.stage_names),
         last_name_(pipeline.last_name),
-        in_strips_(transposing_stages<Tuple<Stages...>> > 0),
+        reads_twice_(transposes_values<Tuple<Stages...>>),
         rows_(pipeline.rows()),
         cols_(pipeline.cols()) {}
 
@@ -201,7 +201,7 @@ class Arguments {
   void add(T* data, Buffer::Shape shape, Index cols, Axis outer, Axis inner) {
     const auto address = static_cast<Index>(reinterpret_cast<std::uintptr_t>(data));
     const char* const exclusive = origin_.transposed ? "a transposed output"
-                                  : in_strips_ && shape == Buffer::Shape::per_row
+                                  : reads_twice_ && shape == Buffer::Shape::per_row
                                       ? "beside a transposed output, it"
                                       : nullptr;
     buffers_[count_++] =
@@ -214,7 +214,7 @@ class Arguments {
   Buffer* buffers_;
   const char* const* stage_names_;
   int last_name_;
-  bool in_strips_;
+  bool reads_twice_;
   Index rows_;
   Index cols_;
   // Of the stage that is being added.

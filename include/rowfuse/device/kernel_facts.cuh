@@ -51,7 +51,7 @@ static inline cudaError_t allow_large_clusters(const void* function) {
 
 /// Set before each use, because cudaDeviceReset forgets it.
 static inline cudaError_t allow_shared_memory(const Kernel& kernel) {
-  constexpr int granted = 48 << 10;
+  constexpr int granted = 44 << 10;  // Of 48 KiB, beside static memory.
   if (kernel.fixed_bytes <= granted) return cudaSuccess;
   return cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
                               kernel.fixed_bytes);
@@ -92,7 +92,6 @@ static inline cudaError_t get_facts(Kernel& kernel, KernelFacts& facts) {
     config.dynamicSmemBytes = kernel.shared_bytes(attributes.maxThreadsPerBlock);
     int size = 1;
     error = allow_large_clusters(kernel.function);
-    if (error == cudaSuccess) error = allow_shared_memory(kernel);
     if (error == cudaSuccess)
       error = cudaOccupancyMaxPotentialClusterSize(&size, kernel.function, &config);
     if (error != cudaSuccess) return error;

@@ -1,141 +1,44 @@
 // Runs a pipeline on the GPU.
 #pragma once
 
-#include <cuda_runtime.h>
-
 #include "../core/config.cuh"
 #include "../core/pipeline.cuh"
 #include "../core/status.cuh"
-#include "../engine/layout.cuh"
-#include "choose_kernel.cuh"
-#include "enqueue.cuh"
-#include "grid.cuh"
-#include "kernel_facts.cuh"
-#include "kernels.cuh"
-#include "launch_strips.cuh"
+#include "launch_rows.cuh"
 #include "launch_sums.cuh"
+#include "launch_transposed.cuh"
 #include "options.cuh"
-#include "placement.cuh"
 #include "plan.cuh"
-#include "prefetch_plan.cuh"
 #include "prepare.cuh"
-#include "workspace.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
-namespace detail {
 
-template <class Stages>
-static cudaError_t launch_placed(const Stages& stages, const Placement& place, const Grid& grid,
-                                 Work work, const LaunchOptions& options) {
-  const bool dependent = is_dependent(options, place.facts);
-  const Prefetch prefetch =
-      plan_prefetch(grid, column_cost<Stages>, place.facts,
-                    dependent && (work.measuring || !takes_two_passes<Stages>));
-  work.own_parts = grid.parts / place.blocks_per_team;
-  work.early_teams = prefetch.early;
-  // Two passes are served best by leaving L2 to what the first has read.
-  if constexpr (!takes_two_passes<Stages>) {
-    const Index of_round = look_ahead_in_rounds(place.teams_at_once, work.boxes != nullptr);
-    work.look_ahead = plan_look_ahead(
-        stages, grid, place.teams_at_once < grid.teams ? of_round : prefetch.look_ahead);
-  }
-  void* arguments[] = {const_cast<Stages*>(&stages), &work};
-  return enqueue(*place.kernel, arguments, place.shape, dependent, options.stream);
-}
-
-/// By the rereading kernel, because a call may have no more than ten.
-static inline cudaError_t clear_mailboxes(Kernel& reread, const void* stages, Work work,
-                                          bool dependent, cudaStream_t stream) {
-  work.clears = true;
-  void* arguments[] = {const_cast<void*>(stages), &work};
-  return enqueue(reread, arguments, shape_of_clusters(min_launch_size, 1, dim3(max_team_size)),
-                 dependent, stream);
-}
-
-template <class Stages>
-static cudaError_t launch_pass(const Stages& stages, Kernels kernels, const Grid& grid, Work work,
-                               const LaunchOptions& options) {
-  Placement place{};
-  if (work.boxes != nullptr) {
-    cudaError_t error = place_over_device(kernels, grid, place);
-    if (error == cudaSuccess)
-      error = clear_mailboxes(*kernels.plain, &stages, work, is_dependent(options, place.facts),
-                              options.stream);
-    if (error == cudaSuccess) error = launch_placed(stages, place, grid, work, options);
-    // A green context has fewer multiprocessors than its device. Clusters give the same bits.
-    if (error != cudaErrorCooperativeLaunchTooLarge) return error;
-    static_cast<void>(cudaGetLastError());
-    work.boxes = nullptr;
-  }
-  return with_clusters_that_fit([&](int largest) {
-    const cudaError_t error = place_freely(kernels, grid, column_cost<Stages>, largest, place);
-    return error == cudaSuccess ? launch_placed(stages, place, grid, work, options) : error;
-  });
-}
-
-template <class Stages>
-static Status launch_stages(const Stages& stages, Index rows, Index cols, const Plan& plan,
-                            Mailboxes* boxes, const LaunchOptions& options) {
-  const bool aligned = has_aligned_packs(stages, cols);
-  Grid grid = runs_in_squares<Stages> ? grid_of_squares(rows, cols)
-              : any_reduces<Stages>   ? grid_of_rows(rows, cols, plan, aligned)
-                                      : grid_of_segments(rows, cols, column_cost<Stages>, aligned);
-  if (any_grouped<Stages> || takes_two_passes<Stages>) grid = with_paired_lanes(grid);
-  if (any_reduces<Stages> && aligned && any_grouped<Stages>)
-    grid = doubled_if_it_pays(grid, column_cost<Stages>);
-  if (!aligned && can_take_short_rows<Stages>) grid = with_short_rows(grid);
-  grid.padding_jobs = padding_jobs(stages);
-  if (grid.blocks() + max_padding_blocks >= IndexDivisor::limit) {
-    return Status::failure(StatusCode::unsupported, "input", "needs 2^31 thread blocks or more");
-  }
-  const Kernels kernels = choose_kernels<Stages>(plan, grid, aligned);
-  const Index segment_cols =
-      runs_in_squares<Stages> ? block_side : Index{grid.team_size} * grid.packs * pack_size;
-  Work work{grid.teams,
-            rows,
-            RowWidth(cols),
-            static_cast<unsigned>(grid.segments_per_row),
-            IndexDivisor(grid.segments_per_row),
-            static_cast<int>(cols - (grid.segments_per_row - 1) * segment_cols),
-            /*early_teams=*/0,
-            /*own_parts=*/1,
-            grid.short_rows,
-            grid.padding_jobs > 0,
-            /*measuring=*/true,
-            /*doubled=*/any_reduces<Stages> && grid.packs != plan.packs_per_thread,
-            /*clears=*/false,
-            part_cols(plan, cols),
-            boxes,
-            {}};
-
-  return launch_passes(stages, options, [&](bool measuring) {
-    work.measuring = measuring;
-    return launch_pass(stages, kernels, grid, work, options);
-  });
-}
-
-}  // namespace detail
-
-/// Queues a pipeline on the current device: one kernel, or more if rows share a computed scale or
-/// need a workspace. Never throws, prints or synchronizes.
+/// Queues a pipeline on the current device: one kernel, or more if work crosses rows or needs a
+/// workspace. Never throws, prints or synchronizes.
 template <class... Stages>
 static Status launch(const Pipeline<Stages...>& pipeline, const LaunchOptions& options = {}) {
   const auto run = [&](const auto& stages, Index rows, Index cols, const Plan& plan) {
     using All = detail::Tuple<Stages...>;
-    if constexpr (detail::summing_stages<All> > 0) {
+    if constexpr (detail::transposing_stages<All> > 0) {
+      return detail::launch_transposed(stages, rows, cols, plan, options);
+    } else if constexpr (detail::summing_stages<All> > 0) {
       return detail::launch_sums(stages, rows, cols, plan, options);
-    } else if constexpr (detail::transposing_stages<All> > 0) {
-      return detail::launch_strips(stages, rows, cols, plan, options);
     } else {
-      const auto with = [&](void* memory) {
-        return detail::launch_stages(stages, rows, cols, plan,
-                                     static_cast<detail::Mailboxes*>(memory), options);
-      };
-      const Index bytes = detail::any_reduces<All> ? workspace_bytes(plan) : 0;
-      return bytes == 0 ? with(nullptr) : detail::with_workspace(bytes, options, with);
+      return detail::launch_rows(stages, rows, cols, plan, options);
     }
   };
   return detail::check_and_run(pipeline, options, run);
+}
+
+/// The bytes of `LaunchOptions::workspace` that a valid pipeline needs with its default plan.
+template <class... Stages>
+Index workspace_bytes(const Pipeline<Stages...>& pipeline) {
+  using namespace detail;
+  using All = Tuple<Stages...>;
+  if (summing_stages<All> > 0)
+    return slot_bytes(pipeline.rows(), pipeline.cols(), column_sums_of<All>);
+  return (any_reduces<All> ? workspace_bytes(plan_for(pipeline.cols())) : 0) +
+         record_bytes<All>(pipeline.rows());
 }
 
 ROWFUSE_NAMESPACE_END

@@ -43,20 +43,25 @@ template <int Packs, bool Aligned, class Team, class Stages>
 static Kernel* summing() {
   static Kernel kernel{
       reinterpret_cast<const void*>(summing_kernel<Tile<Packs, Aligned, !Aligned>, Team, Stages>),
-      false, Packs == small_tile,
-      SumsInShared<Packs, column_sums_of<Stages>>::bytes * (Packs == small_tile ? 0 : 1)};
+      false, !Aligned, Aligned ? summing_bytes<Packs, Stages> : 0};
   return &kernel;
 }
 
 /// Null if the row must be read again.
 template <class Stages>
-static Kernel* choose_summing_kernel(const Plan& plan, bool aligned) {
+static Kernel* choose_summing_kernel(const Plan& plan, bool aligned, KernelFacts facts) {
+  // The teams' states take some too.
+  const auto fits = [&](int bytes) {
+    return aligned && bytes < (facts.shared_kilobytes - 2) * 1024;
+  };
   if (plan.packs_per_thread == small_tile) {
-    return aligned ? summing<small_tile, true, CrowdTeam, Stages>()
-                   : summing<small_tile, false, CrowdTeam, Stages>();
+    return fits(summing_bytes<small_tile, Stages>)
+               ? summing<small_tile, true, CrowdTeam, Stages>()
+               : summing<small_tile, false, CrowdTeam, Stages>();
   }
-  const bool fits = aligned && plan.residence == Residence::registers && plan.parts == 1;
-  return fits ? summing<large_tile, true, LeanBlockTeam, Stages>() : nullptr;
+  const bool held = fits(summing_bytes<large_tile, Stages>) &&
+                    plan.residence == Residence::registers && plan.parts == 1;
+  return held ? summing<large_tile, true, LeanBlockTeam, Stages>() : nullptr;
 }
 
 /// Also sets the number of slots, which depends on the shape and the device alone.
@@ -66,19 +71,18 @@ static cudaError_t launch_summing_pass(const Stages& stages, const Plan& plan, S
   static Kernel reread{
       reinterpret_cast<const void*>(summing_reread_kernel<Tile<large_tile, false>, Stages>), true,
       true};
-  Kernel* held = choose_summing_kernel<Stages>(plan, has_aligned_packs(stages, work.width.cols));
   KernelFacts facts{};
   if (const cudaError_t error = get_facts(reread, facts); error != cudaSuccess) return error;
-  if (held != nullptr && held->fixed_bytes >= facts.shared_kilobytes << 10U) held = nullptr;
+  Kernel* const held =
+      choose_summing_kernel<Stages>(plan, has_aligned_packs(stages, work.width.cols), facts);
   Kernel& kernel = held != nullptr ? *held : reread;
 
   const bool paired = any_grouped<Stages> || takes_two_passes<Stages>;
   const int threads = std::max(plan.threads_per_row, paired ? 2 : 1);
   const int teams = plan.packs_per_thread == small_tile ? max_team_size / threads : 1;
   const int blocks_per_row = std::min(plan.parts, max_cluster_size);
-  work.partials.slots =
-      std::min({divide_up(work.rows, std::max(warp_size / threads, 1)), most_slots(work.width.cols),
-                std::max<Index>(facts.multiprocessors / blocks_per_row, 1)});
+  work.partials.slots = std::min({divide_up(work.rows, teams), most_slots(work.width.cols),
+                                  std::max<Index>(facts.multiprocessors / blocks_per_row, 1)});
   const Index ahead =
       rows_ahead_of_round(work.partials.slots * teams, work.width.cols, column_cost<Stages>, facts);
   work.look_ahead = look_ahead_by(stages, ahead == 0 ? 0 : work.rows - ahead, ahead, 0);
@@ -115,8 +119,7 @@ static Status launch_sums(const Stages& stages, Index rows, Index cols, const Pl
     return status.ok() ? launch_status(add_slots(work.partials, sum_outputs(stages), options))
                        : status;
   };
-  const Index bytes = slot_bytes(rows, cols, column_sums_of<Stages>);
-  return bytes == 0 ? with(nullptr) : with_workspace(bytes, options, with);
+  return with_workspace(slot_bytes(rows, cols, column_sums_of<Stages>), options, with);
 }
 
 }  // namespace detail

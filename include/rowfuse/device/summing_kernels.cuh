@@ -2,11 +2,14 @@
 // sums in a slot of the workspace. One more kernel adds the slots, in a fixed order.
 #pragma once
 
+#include <algorithm>
+
 #include "../collective/block_teams.cuh"
 #include "../collective/parts_team.cuh"
 #include "../collective/staged_store.cuh"
 #include "../core/config.cuh"
 #include "../engine/column_sums.cuh"
+#include "../engine/copied_packs.cuh"
 #include "../engine/layout.cuh"
 #include "../engine/register_row.cuh"
 #include "../engine/reread_row.cuh"
@@ -34,41 +37,63 @@ using OwnSums =
     ::cuda::std::conditional_t<Packs == small_tile, SumsInRegisters<Packs, column_sums_of<Stages>>,
                                SumsInShared<Packs, column_sums_of<Stages>>>;
 
-/// Whether a thread has the registers to load its next row while it works on this one.
-template <class Tile, class Stages>
-inline constexpr bool loads_ahead =
-    Tile::aligned && Tile::packs * column_cost<Stages>.bits_read <= 96;
+/// An aligned kernel's shared memory: its sums, and then the next row. At the end,
+/// the teams add up their sums in it.
+template <int Packs, class Stages>
+inline constexpr int summing_bytes = std::max<int>(
+    OwnSums<Packs, Stages>::bytes + copy_bytes<Packs>(Tile<Packs, true>::late_weights
+                                                          ? column_cost<Stages>.bits_read
+                                                          : column_cost<Stages>.bits_held),
+    max_team_size* staging_bytes);
 
-/// Adds up the teams of a block, which all have the same columns, into the block's slot.
+/// Adds up the teams of a block, which all have the same columns, into the first. In each round,
+/// the upper half hands its sums to the lower.
 template <int Sums, class Own, class Tile>
-ROWFUSE_DEVICE void write_slot(const Own& sums, const Tile& tile, const SumWork& work) {
-  static_assert(staging_bytes >= small_tile * sizeof(float8));
-  extern __shared__ uint4 staging[];
-  auto* const shared = reinterpret_cast<float*>(staging);
-  const int capacity = Tile::capacity(static_cast<int>(blockDim.x));
-  ROWFUSE_UNROLL
-  for (int k = 0; k < Sums; ++k) {
-    float* const slot = work.partials.of(k, blockIdx.x);
-    const bool alone = Tile::packs != small_tile || blockDim.y == 1;
-    if (!alone) __syncthreads();
+ROWFUSE_DEVICE void add_teams(const Own& sums, const Tile& tile) {
+  using Words = Pack<Pack<float, 4>, 2 * Sums>;
+  constexpr int senders = max_team_size / 2;
+  static_assert(senders * Tile::packs * sizeof(Words) <= max_team_size * staging_bytes);
+  extern __shared__ float4 handed[];
+  const auto word = [](unsigned team, int p, int i) {
+    return &handed[(p * Words::size + i) * senders + team * blockDim.x + threadIdx.x].x;
+  };
+  ROWFUSE_NO_UNROLL
+  for (unsigned teams = blockDim.y; teams > 1; teams -= teams / 2) {
+    const unsigned kept = teams - teams / 2;
+    __syncthreads();
     ROWFUSE_UNROLL
-    for (int p = 0; p < Tile::packs; ++p) {
-      const int col = tile.first_col() + tile.offset(p);
-      if (!alone) {
-        rowfuse::store_pack(shared + threadIdx.y * capacity + col, sums.get(p)[k]);
-      } else if (tile.holds(p)) {
-        rowfuse::store_pack(slot + col, sums.get(p)[k]);
+    for (int i = 0; i < Tile::packs * Words::size; ++i) {
+      if (threadIdx.y >= kept && threadIdx.y < teams) {
+        rowfuse::store_pack(word(threadIdx.y - kept, i / Words::size, i % Words::size),
+                            bits_as<Words>(sums.get(i / Words::size))[i % Words::size]);
       }
     }
-    if (alone) continue;
     __syncthreads();
-    for (unsigned col = threadIdx.y * blockDim.x + threadIdx.x; col < work.width.cols;
-         col += blockDim.x * blockDim.y) {
-      double total = 0;
-      for (unsigned team = 0; team < blockDim.y; ++team)
-        total += exact::to_double(shared[team * capacity + col]);
-      slot[col] = exact::to_float(total);
+    if (threadIdx.y >= teams / 2) continue;
+    ROWFUSE_UNROLL
+    for (int p = 0; p < Tile::packs; ++p) {
+      sums.update(tile, p, 0, [&](Pack<float8, Sums>& own) {
+        ROWFUSE_UNROLL
+        for (int i = 0; i < Words::size; ++i) {
+          const auto other = rowfuse::load_pack<4>(word(threadIdx.y, p, i));
+          ROWFUSE_UNROLL
+          for (int j = 0; j < 4; ++j)
+            own[i / 2][i % 2 * 4 + j] = exact::add(own[i / 2][i % 2 * 4 + j], other[j]);
+        }
+      });
     }
+  }
+}
+
+template <int Sums, class Own, class Tile>
+ROWFUSE_DEVICE void write_slot(const Own& sums, const Tile& tile, const PartialSums& partials) {
+  if constexpr (Tile::packs == small_tile) add_teams<Sums>(sums, tile);
+  const Tile own = tile.only_if(threadIdx.y == 0);
+  ROWFUSE_UNROLL
+  for (int i = 0; i < Sums * Tile::packs; ++i) {
+    const int p = i % Tile::packs;
+    store_coalesced(partials.of(i / Tile::packs, blockIdx.x) + tile.first_col() + tile.offset(p),
+                    sums.get(p)[i / Tile::packs], own.left(p), tile.lanes());
   }
 }
 
@@ -90,10 +115,9 @@ static __global__ void __launch_bounds__(max_team_size, 1)
     return fetched;
   };
 
-  // Dealt to the blocks first, so that they all have as many rows.
-  const unsigned teams_per_warp = max(warp_size / blockDim.x, 1U);
-  const unsigned in_warp = threadIdx.y & (teams_per_warp - 1);
-  Index row = Index{threadIdx.y - in_warp} * gridDim.x + blockIdx.x * teams_per_warp + in_warp;
+  // The teams of a warp stay together, because they shuffle together.
+  const unsigned in_warp = threadIdx.y * blockDim.x % warp_size / blockDim.x;
+  Index row = Index{blockIdx.x} * blockDim.y + threadIdx.y;
   if (row < work.rows) prefetch_operands(cursors_of_row(row), tile, /*weights=*/row == 0);
   take_turn();
   write_padding(stages, work.pads);
@@ -106,22 +130,27 @@ static __global__ void __launch_bounds__(max_team_size, 1)
     typename Tile::Values values{};
     run_fetched(stages, fetched, pass, tile, values);
   };
-  // The teams of a warp stay together, because they shuffle together.
-  if constexpr (loads_ahead<Tile, Stages>) {
-    const detail::Tile<Tile::packs, true, true> without_weights(tile);
-    auto next = fetch(row, without_weights);
+  if constexpr (Tile::aligned) {
+    const auto copy = [&](Index of_row) {
+      extern __shared__ uint4 summing_memory[];
+      char* free = reinterpret_cast<char*>(summing_memory) + Sums::bytes;
+      return fetch(of_row, CopyingTile<Tile::packs>(detail::Tile<Tile::packs, true>(tile), &free));
+    };
+    auto next = copy(row);
     ROWFUSE_NO_UNROLL
     for (; row - in_warp < work.rows; row += step) {
+      wait_for_copies();
       // Loads return in order, so a weight that came after the next row would wait for memory.
       const auto current = fetch_operands(next, tile, 0);
-      next = fetch(row + step, without_weights);
+      next = copy(row + step);
       run(current);
     }
+    wait_for_copies();
   } else {
     ROWFUSE_NO_UNROLL
     for (; row - in_warp < work.rows; row += step) run(fetch(row, tile));
   }
-  write_slot<count>(pass.across, tile, work);
+  write_slot<count>(pass.across, tile, work.partials);
 }
 
 /// For wider rows. The blocks along x share a slot, and keep their sums in it.
@@ -148,7 +177,7 @@ static __global__ void __launch_bounds__(max_team_size, 1)
 }
 
 struct SlotsWork {
-  static constexpr int lanes = 4;
+  static constexpr int lanes = 8;
   static constexpr int height = 32;
   static constexpr int cols = 4 * lanes;
 

@@ -15,9 +15,11 @@ namespace detail {
 
 inline constexpr Index workspace_alignment = 16;
 
-/// Calls `use(memory)` with the caller's workspace, or else with memory from the stream's pool.
+/// Calls `use(memory)` with the caller's workspace, or else with memory from the stream's pool. For
+/// 0 bytes it is null.
 template <class Use>
 static Status with_workspace(Index bytes, const LaunchOptions& options, Use use) {
+  if (bytes == 0) return use(nullptr);
   if (options.workspace != nullptr) {
     if (options.workspace_bytes < bytes ||
         reinterpret_cast<std::uintptr_t>(options.workspace) % workspace_alignment != 0) {

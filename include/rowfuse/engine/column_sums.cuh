@@ -31,6 +31,7 @@ class SumsInRegisters {
   struct Storage {
     Pack<float8, Sums> packs[Packs] = {};
   };
+  static constexpr int bytes = 0;
 
   ROWFUSE_DEVICE explicit SumsInRegisters(Storage& storage) : storage_(storage) {}
 
@@ -44,7 +45,7 @@ class SumsInRegisters {
   Storage& storage_;
 };
 
-/// The same in dynamic shared memory, with the threads' words side by side.
+/// The same at the start of dynamic shared memory, with the threads' words side by side.
 template <int Packs, int Sums>
 class SumsInShared {
   using Words = Pack<Pack<float, 4>, 2 * Sums>;

@@ -3,7 +3,7 @@
 //   cursor_at      address arithmetic only, so that it can run before the previous kernel ends
 //   open           reads what is the same for the whole row, or zeros if an index skips it
 //   fetch          reads a tile; the result's `pack(tile, p)` is what a stage gets. Fetching
-//                  that again, at column 0, reads the weights that the first tile left for later
+//                  that again, at column 0, reads what a CopyingTile has left for later
 #pragma once
 
 #include "../collective/dependent_launch.cuh"
@@ -62,10 +62,6 @@ struct FetchedPacks {
   Loaded raw[Packs];
 
   template <class Tile>
-  [[nodiscard]] ROWFUSE_HOST_DEVICE FetchedPacks fetch(const Tile& /*tile*/, Index /*col*/) const {
-    return *this;
-  }
-  template <class Tile>
   [[nodiscard]] ROWFUSE_HOST_DEVICE Pack<T, pack_size> pack(const Tile& /*tile*/, int p) const {
     return bits_as<Pack<T, pack_size>>(raw[p].aligned());
   }
@@ -92,6 +88,8 @@ struct PackCursor {
   [[nodiscard]] ROWFUSE_HOST_DEVICE auto fetch([[maybe_unused]] const Tile& tile, Index col) const {
     if constexpr (Shared && Tile::late_weights) {
       return PackCursor{step_by(first, col), inner_row};
+    } else if constexpr (Tile::copies) {
+      return tile.copy(step_by(first, col));
     } else {
       FetchedPacks<T, typename Tile::template Loaded<T>, Tile::packs> fetched;
       tile.load(step_by(first, col), inner_row, fetched.raw);

@@ -58,14 +58,17 @@ void execute_on_host(const Stages& stages, Index rows, Index cols, HostTeam team
     for (Index row = first; row < end; ++row)
       RereadRow<Tile<Packs, false>, Stages, decltype(pass)>(stages, pass, row, part_cols).run();
   };
-  const auto write = [&](Index first, Index end, auto across) {
+  [[maybe_unused]] const auto write = [&](Index first, Index end, auto across) {
     run_pass(false, first, end, across);
   };
   if constexpr (measuring_stages<Stages> > 0) {
     if (rows > 0) reset_shared_scales(stages, 0, 1);
     run_pass(true, 0, rows, None{});
   }
-  if constexpr (summing_stages<Stages> > 0) {
+  if constexpr (summing_stages<Stages> > 0 && transposing_stages<Stages> > 0) {
+    execute_on_host<Packs>(untransposed(stages), rows, cols, team, part_cols);
+    execute_on_host<Packs>(turned_copy(stages), rows, cols, team, part_cols);
+  } else if constexpr (summing_stages<Stages> > 0) {
     sum_on_host(stages, rows, cols, write);
   } else if constexpr (transposing_stages<Stages> > 0) {
     transpose_on_host(stages, rows, cols, write);

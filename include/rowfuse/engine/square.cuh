@@ -1,4 +1,4 @@
-// The memory through which a square of the matrix is transposed.
+// The memory through which a square of the matrix is transposed, and the stages that use it.
 #pragma once
 
 #include <cuda/std/type_traits>
@@ -72,6 +72,46 @@ ROWFUSE_HOST_DEVICE const auto& transposer_of(const Stages& stages) {
 template <class Stages>
 using TurnedElement = typename ::cuda::std::decay_t<decltype(transposer_of(
     ::cuda::std::declval<const Stages&>()))>::Turned;
+
+/// A whole pipeline that transposes elements as they are.
+template <class T, class Target>
+struct CopyTurned : Stage {
+  static constexpr bool is_source = true;
+  static constexpr bool is_sink = true;
+  static constexpr bool transposes = true;
+  static constexpr bool copies = true;
+  using Turned = T;
+
+  Matrix<const T> input;
+  Target turned;
+
+  [[nodiscard]] ROWFUSE_HOST_DEVICE auto operands() const { return tuple_of(input); }
+  [[nodiscard]] ROWFUSE_HOST_DEVICE auto map(NoState /*state*/, const float8& /*values*/,
+                                             const Pack<T, pack_size>& loaded) const {
+    return loaded;
+  }
+};
+
+template <class S>
+struct Untransposed : S {
+  static constexpr bool transposes = false;
+};
+
+/// A pipeline with a transposed copy as two: first all but that copy.
+template <class Stages>
+ROWFUSE_HOST_DEVICE auto untransposed(const Stages& stages) {
+  return map_items(stages, [](const auto& stage) {
+    return Untransposed<::cuda::std::decay_t<decltype(stage)>>{stage};
+  });
+}
+
+/// Then the copy.
+template <class Stages>
+ROWFUSE_HOST_DEVICE auto turned_copy(const Stages& stages) {
+  const auto& stage = transposer_of(stages);
+  return tuple_of(CopyTurned<TurnedElement<Stages>, decltype(stage.turned)>{
+      {}, matrix_of(stage), stage.turned});
+}
 
 }  // namespace detail
 ROWFUSE_NAMESPACE_END

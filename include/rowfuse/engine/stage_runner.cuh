@@ -51,6 +51,12 @@ struct RowPass {
   }
 };
 
+/// What one stage's reductions left of one row.
+struct alignas(16) StateRecord {
+  Line adjustment;
+  unsigned char state[24];
+};
+
 /// In a reduction, `of(values, operand packs...)` gives the pack of items to accumulate.
 template <class Function>
 struct PackMap {
@@ -129,9 +135,21 @@ ROWFUSE_HOST_DEVICE auto reduce_stage([[maybe_unused]] const S& stage,
                                       [[maybe_unused]] const Pass& pass,
                                       [[maybe_unused]] Accumulate accumulate,
                                       [[maybe_unused]] Adjust adjust, [[maybe_unused]] Keep keep) {
-  if constexpr (S::reduces) {
+  [[maybe_unused]] const bool writes = opened.present && !pass.measuring;
+  if constexpr (S::records_state) {
+    StateRecord record{};
+    const auto adjust_both = [&](Line line) { adjust(record.adjustment = line); };
+    RowHandle<typename Pass::Team, Opened, Accumulate, decltype(adjust_both), Keep> handle(
+        pass.team, opened, writes, pass.width, accumulate, adjust_both, keep);
+    const auto state = stage.reduce(handle);
+    static_assert(sizeof state <= sizeof record.state && alignof(decltype(state)) <= sizeof(Line),
+                  "rowfuse: before rf::transposed, a rule returns a functor of up to 24 bytes");
+    memcpy(record.state, &state, sizeof state);
+    handle.store(stage.records, record);
+    return state;
+  } else if constexpr (S::reduces) {
     RowHandle<typename Pass::Team, Opened, Accumulate, Adjust, Keep> handle(
-        pass.team, opened, opened.present && !pass.measuring, pass.width, accumulate, adjust, keep);
+        pass.team, opened, writes, pass.width, accumulate, adjust, keep);
     return stage.reduce(handle);
   } else {
     return NoState{};

@@ -33,6 +33,7 @@ class Tile {
   static constexpr int packs = Packs;
   static constexpr bool aligned = Aligned;
   static constexpr bool late_weights = LateWeights;
+  static constexpr bool copies = false;
   using Values = float8[Packs];
 
   /// The columns that a team holds at once.

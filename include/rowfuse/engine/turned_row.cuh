@@ -20,7 +20,7 @@ ROWFUSE_HOST_DEVICE void write_turned(const Stages& stages,
   const auto fetched =
       cursors_of(stage.turned, at, noise_sources<Stages>, at.row, present).open().fetch(tile, 0);
   const auto pack = [&](int p) { return square.down(at.col + tile.offset(p), at.row); };
-  if constexpr (writes_matrix<::cuda::std::decay_t<decltype(stage)>>) {
+  if constexpr (::cuda::std::decay_t<decltype(stage)>::copies) {
     ROWFUSE_UNROLL
     for (int p = 0; p < Tile::packs; ++p) tile.only_if(present).store(fetched.target, p, pack(p));
   } else {

@@ -23,6 +23,7 @@ struct Transposed : ValueSink {
 template <class S, class T>
 struct WithTransposed : S {
   static constexpr bool transposes = true;
+  static constexpr bool copies = true;
   using Turned = T;
 
   Store<T, Rounder<>> turned;

@@ -1,0 +1,102 @@
+// Runs a pipeline with a transposed output on the GPU. A square of the matrix lacks the statistics
+// of its rows, so a pipeline that reduces takes two kernels, of which the second reads through L2.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+
+#include "../core/config.cuh"
+#include "../core/status.cuh"
+#include "../engine/layout.cuh"
+#include "launch_rows.cuh"
+#include "launch_sums.cuh"
+#include "transposing_kernel.cuh"
+
+ROWFUSE_NAMESPACE_BEGIN
+namespace detail {
+
+/// `records` are those of the stages that reduce. `follows` says that a kernel has just been over
+/// the input.
+template <class Stages>
+static Status launch_squares(const Stages& stages, Index rows, Index cols,
+                             const StateRecord* records, bool follows,
+                             const LaunchOptions& options) {
+  constexpr int bytes = sizeof(Square<TurnedElement<Stages>>);
+  static Kernel kernels[] = {
+      {reinterpret_cast<const void*>(transposing_kernel<Tile<small_tile, false>, Stages>), false,
+       false, bytes},
+      {reinterpret_cast<const void*>(transposing_kernel<Tile<small_tile, true>, Stages>), false,
+       false, bytes}};
+  const auto turned = tuple_of(transposer_of(stages).turned);
+  Kernel& kernel =
+      kernels[has_aligned_packs(stages, cols) && has_aligned_packs(turned, rows) ? 1 : 0];
+  KernelFacts facts{};
+  if (const cudaError_t error = get_facts(kernel, facts); error != cudaSuccess)
+    return launch_status(error);
+
+  const Index squares = std::max<Index>(divide_up(cols, block_side), 1);
+  LaunchShape shape =
+      shape_of_clusters(std::max(divide_up(rows, block_side), divide_up(min_launch_size, squares)),
+                        static_cast<int>(squares), dim3(SquareRowTeam::width, rows_per_turn));
+  shape.together = Together::none;
+  const Index row_bytes = std::max<Index>(cols * column_cost<Stages>.bits_read / 8, 1);
+  const Index ahead = look_ahead_distance(facts) / row_bytes / block_side * block_side;
+  return launch_passes(stages, options, [&](bool measuring) {
+    const bool backwards = follows != measuring;
+    TransposeWork work{rows,
+                       RowWidth(cols),
+                       records,
+                       measuring,
+                       backwards,
+                       padding_jobs(stages) + padding_jobs(turned) > 0,
+                       look_ahead_by(stages, ahead == 0 || backwards ? 0 : rows - ahead, ahead, 0)};
+    void* arguments[] = {const_cast<Stages*>(&stages), &work};
+    return enqueue(kernel, arguments, shape, is_dependent(options, facts), options.stream);
+  });
+}
+
+/// The workspace for the records, which follows that of the rows' plan.
+template <class Stages>
+constexpr Index record_bytes(Index rows) {
+  return transposes_values<Stages> ? reducing_stages<Stages> * rows * Index{sizeof(StateRecord)}
+                                   : 0;
+}
+
+template <class Stages>
+static Status launch_transposed(const Stages& stages, Index rows, Index cols,
+                                [[maybe_unused]] const Plan& plan, const LaunchOptions& options) {
+  if (rows >= IndexDivisor::limit || cols >= IndexDivisor::limit) {
+    return Status::failure(StatusCode::unsupported, "transposed",
+                           "takes under 2^31 rows and columns");
+  }
+  if constexpr (!any_reduces<Stages>) {
+    return launch_squares(stages, rows, cols, nullptr, /*follows=*/false, options);
+  } else if constexpr (transposes_values<Stages>) {
+    return with_workspace(
+        workspace_bytes(plan) + record_bytes<Stages>(rows), options, [&](void* memory) {
+          auto* const records =
+              reinterpret_cast<StateRecord*>(static_cast<char*>(memory) + workspace_bytes(plan));
+          LaunchOptions first = options;
+          first.workspace = memory;
+          first.workspace_bytes = workspace_bytes(plan);
+          const Status status =
+              launch_rows(recording(stages, records, rows), rows, cols, plan, first);
+          return status.ok()
+                     ? launch_squares(stages, rows, cols, records, /*follows=*/true, options)
+                     : status;
+        });
+  } else {
+    Status status;
+    if constexpr (summing_stages<Stages> > 0) {
+      status = launch_sums(untransposed(stages), rows, cols, plan, options);
+    } else {
+      status = launch_rows(untransposed(stages), rows, cols, plan, options);
+    }
+    if (!status.ok() || rows == 0) return status;
+    return launch_squares(turned_copy(stages), rows, cols, nullptr, /*follows=*/true, options);
+  }
+}
+
+}  // namespace detail
+ROWFUSE_NAMESPACE_END
