@@ -23,4 +23,12 @@ if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.9)
   target_link_libraries(5_fp8_gemm PRIVATE CUDA::cublasLt)
 endif()
 
+find_library(NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(NCCL_LIBRARY AND NCCL_INCLUDE_DIR)
+  add_example(9_tensor_parallel "value is 1.7308, and unsharded 1.7308")
+  target_include_directories(9_tensor_parallel SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  target_link_libraries(9_tensor_parallel PRIVATE ${NCCL_LIBRARY})
+endif()
+
 add_custom_target(run_demo COMMAND demo USES_TERMINAL)

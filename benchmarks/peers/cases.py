@@ -35,6 +35,8 @@ class Inputs(NamedTuple):
     bias: Tensor
     cos: Tensor
     sin: Tensor
+    # The means and reciprocal deviations, for a backward pass.
+    saved: Tensor
 
 
 def _rms_normalize(y: Tensor) -> Tensor:
@@ -119,7 +121,7 @@ class Case:
         residuals = random(sets, self.rows if self.has_residual else 0, self.cols)
         angles = random(sets, 2, self.shape[0], pairs)
         return [
-            Inputs(x, residual, weight, bias, cos, sin)
+            Inputs(x, residual, weight, bias, cos, sin, random(0))
             for x, residual, (cos, sin) in zip(inputs, residuals, angles, strict=True)
         ]
 
@@ -166,7 +168,7 @@ class Case:
         return close(coding.decode(got), y.clamp(max=coding.largest), coding.relative_error)
 
 
-def suite_cases(suite: str) -> list[Case]:
+def suite_names(suite: str) -> list[str]:
     table = (Path(__file__).resolve().parents[1] / "cases.inc").read_text()
     rows = re.findall(r'\{"(\w+)", "([\w/]+)",', table)
-    return [Case.parse(name) for part, name in rows if suite in (part, "all")]
+    return [name for part, name in rows if suite in (part, "all")]

@@ -5,16 +5,18 @@ import sys
 from pathlib import Path
 
 import torch
-from cases import Case, Inputs, suite_cases
+from cases import Case, Inputs, suite_names
 from contenders import CONTENDERS
 from report import Result, draw_chart, table
 from timing import ROOT, time_floor, time_run
+from training import parse_case, training_runs
 
 
 def time_contender(name: str, case: Case) -> float | None:
     """Its best time among the ways in which it runs the case, each checked first."""
     times = []
-    for run in CONTENDERS[name](case):
+    runs = training_runs(name, case)
+    for run in CONTENDERS[name](case) if runs is None else runs:
         sets = case.input_sets()
         expected = case.front_of(Inputs(*(each.clone() for each in sets[0])))
         if not case.is_right(run(sets[0]), expected):
@@ -43,12 +45,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--case",
-        type=Case.parse,
+        type=parse_case,
         action="append",
         metavar="OP/DTYPE/SHAPE",
         help="repeatable; replaces the suite",
     )
-    parser.add_argument("--suite", choices=["core", "quantizers", "norms", "all"], default="all")
+    parser.add_argument(
+        "--suite", choices=["core", "quantizers", "norms", "training", "all"], default="all"
+    )
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--out", type=Path, default=ROOT / "build" / "peers", help="a folder")
     arguments = parser.parse_args()
@@ -56,7 +60,7 @@ def main() -> None:
     torch.set_grad_enabled(False)
     arguments.out.mkdir(parents=True, exist_ok=True)
 
-    cases = arguments.case or suite_cases(arguments.suite)
+    cases = arguments.case or [parse_case(name) for name in suite_names(arguments.suite)]
     results = []
     for number, case in enumerate(cases, 1):
         results.append(measure(case, arguments.only))

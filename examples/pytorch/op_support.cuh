@@ -28,7 +28,7 @@ inline bool requires_grad(const OptionalTensor& tensor) {
 template <class... Tensors>
 void refuse_gradients(const Tensors&... tensors) {
   TORCH_CHECK(!c10::GradMode::is_enabled() || !(requires_grad(tensors) || ...),
-              "rowfuse: these ops have no backward pass; call them under torch.no_grad()");
+              "rowfuse: these ops have no backward pass; use rowfuse_nn, or torch.no_grad()");
 }
 
 /// Tells autograd that a tensor it may have saved has changed.

@@ -52,7 +52,7 @@ def _refuse_gradients(*arguments: object) -> None:
     tensors = (each for each in arguments if isinstance(each, Tensor))
     if torch.is_grad_enabled() and any(each.requires_grad for each in tensors):
         raise RuntimeError(
-            "rowfuse: these ops have no backward pass; call them under torch.no_grad()"
+            "rowfuse: these ops have no backward pass; use rowfuse_nn, or torch.no_grad()"
         )
 
 
@@ -195,6 +195,32 @@ def _fake_group_norm(
     return _codes(x, dtype)
 
 
+def _fake_group_norm_saving(x: Tensor, groups: int, *arguments: object) -> _Results:
+    _refuse_gradients(*arguments)
+    mean, rstd = (x.new_empty((x.shape[0], groups), dtype=torch.float32) for _ in range(2))
+    return _fake_group_norm(x, groups), mean, rstd
+
+
+def _fake_group_norm_backward(dy: Tensor, x: Tensor, *arguments: object) -> _Results:
+    _refuse_gradients(dy, *arguments)
+    dweight, dbias = (x.new_empty(x.shape[1], dtype=torch.float32) for _ in range(2))
+    return _fake_group_norm(x, 1), dweight, dbias
+
+
+def _fake_backward(sums: int) -> Callable[..., _Results]:
+    def fake(dy: Tensor, x: Tensor, weight: Tensor, *arguments: object) -> _Results:
+        dx = _fake_like(x, dy, weight, *arguments)
+        return dx, *(weight.new_empty(weight.shape) for _ in range(sums))
+
+    return fake
+
+
+def _fake_delayed(x: Tensor, *arguments: object) -> _Results:
+    _refuse_gradients(x, *arguments)
+    codes = _codes(x, next((each for each in arguments if isinstance(each, torch.dtype)), None))
+    return codes, codes.new_empty((x.shape[-1], math.prod(x.shape[:-1])))
+
+
 def register_fakes() -> None:
     register = torch.library.register_fake
     for norm in ("rms_norm", "layer_norm"):
@@ -211,6 +237,14 @@ def register_fakes() -> None:
     register("rowfuse::ada_layer_norm_fp8", _fake_quantized("fp8_group128"))
     register("rowfuse::gated_add_ada_layer_norm", _fake_with_sum)
     register("rowfuse::group_norm", _fake_group_norm)
+    register("rowfuse::group_norm_saving", _fake_group_norm_saving)
+    register("rowfuse::group_norm_backward", _fake_group_norm_backward)
+    for name, sums in (("rms_norm", 1), ("layer_norm", 2), ("l2_norm", 1)):
+        register(f"rowfuse::{name}_backward", _fake_backward(sums))
+    for name in ("start_scaling", "update_scales"):
+        register(f"rowfuse::{name}", _refuse_gradients)
+    for name in ("quantize_delayed", "rms_norm_delayed"):
+        register(f"rowfuse::{name}", _fake_delayed)
     register("rowfuse::convert", _fake_convert)
     register("rowfuse::quantize_static", _fake_quantize_static)
     register("rowfuse::quantize_per_row", _fake_quantize_per_row)

@@ -15,7 +15,8 @@ namespace detail {
 /// are a cluster or, if they have mailboxes, part of a cooperative launch.
 class WideTeam : public ClusterLayout<WideTeam> {
  public:
-  ROWFUSE_DEVICE explicit WideTeam(Mailboxes* boxes) : cluster_(boxes == nullptr), grid_(boxes) {}
+  ROWFUSE_DEVICE explicit WideTeam(Mailboxes* boxes = nullptr)
+      : cluster_(boxes == nullptr), grid_(boxes) {}
 
   /// Read afresh each time, or nvcc would keep all that follows from it in registers between rows.
   [[nodiscard]] ROWFUSE_DEVICE int thread() const {

@@ -74,6 +74,7 @@ static inline cudaError_t allow_cluster_size(const Kernel& kernel, const LaunchS
 
 static inline cudaError_t count_resident_clusters(const Kernel& kernel, const LaunchShape& shape,
                                                   int& clusters) {
+  if (const cudaError_t error = allow_shared_memory(kernel); error != cudaSuccess) return error;
   if (const cudaError_t error = allow_cluster_size(kernel, shape); error != cudaSuccess)
     return error;
   cudaLaunchAttribute attribute = cluster_attribute(shape);

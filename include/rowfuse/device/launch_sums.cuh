@@ -4,6 +4,7 @@
 #include <cuda_runtime.h>
 
 #include <algorithm>
+#include <type_traits>
 
 #include "../core/config.cuh"
 #include "../core/status.cuh"
@@ -43,7 +44,7 @@ template <int Packs, bool Aligned, class Team, class Stages>
 static Kernel* summing() {
   static Kernel kernel{
       reinterpret_cast<const void*>(summing_kernel<Tile<Packs, Aligned, !Aligned>, Team, Stages>),
-      false, !Aligned, Aligned ? summing_bytes<Packs, Stages> : 0};
+      std::is_same_v<Team, WideTeam>, !Aligned, Aligned ? summing_bytes<Packs, Stages> : 0};
   return &kernel;
 }
 
@@ -59,44 +60,50 @@ static Kernel* choose_summing_kernel(const Plan& plan, bool aligned, KernelFacts
                ? summing<small_tile, true, CrowdTeam, Stages>()
                : summing<small_tile, false, CrowdTeam, Stages>();
   }
-  const bool held = fits(summing_bytes<large_tile, Stages>) &&
-                    plan.residence == Residence::registers && plan.parts == 1;
-  return held ? summing<large_tile, true, LeanBlockTeam, Stages>() : nullptr;
+  if (!fits(summing_bytes<large_tile, Stages>) || plan.residence != Residence::registers)
+    return nullptr;
+  return plan.parts == 1 ? summing<large_tile, true, LeanBlockTeam, Stages>()
+                         : summing<large_tile, true, WideTeam, Stages>();
 }
 
-/// Also sets the number of slots, which depends on the shape and the device alone.
+/// Also sets the number of slots, which does not change from run to run.
 template <class Stages>
 static cudaError_t launch_summing_pass(const Stages& stages, const Plan& plan, SumWork& work,
-                                       const LaunchOptions& options) {
+                                       int largest_cluster, const LaunchOptions& options) {
   static Kernel reread{
       reinterpret_cast<const void*>(summing_reread_kernel<Tile<large_tile, false>, Stages>), true,
       true};
   KernelFacts facts{};
   if (const cudaError_t error = get_facts(reread, facts); error != cudaSuccess) return error;
+  int blocks_per_row = std::min(plan.parts, largest_cluster);
+  while (blocks_per_row > facts.cluster_size && blocks_per_row > 1) blocks_per_row /= 2;
   Kernel* const held =
-      choose_summing_kernel<Stages>(plan, has_aligned_packs(stages, work.width.cols), facts);
+      blocks_per_row == plan.parts
+          ? choose_summing_kernel<Stages>(plan, has_aligned_packs(stages, work.width.cols), facts)
+          : nullptr;
   Kernel& kernel = held != nullptr ? *held : reread;
 
   const bool paired = any_grouped<Stages> || takes_two_passes<Stages>;
   const int threads = std::max(plan.threads_per_row, paired ? 2 : 1);
   const int teams = plan.packs_per_thread == small_tile ? max_team_size / threads : 1;
-  const int blocks_per_row = std::min(plan.parts, max_cluster_size);
-  work.partials.slots = std::min({divide_up(work.rows, teams), most_slots(work.width.cols),
-                                  std::max<Index>(facts.multiprocessors / blocks_per_row, 1)});
+  const auto shape_for = [&](Index slots) {
+    return shape_of_clusters(slots, blocks_per_row, dim3(threads, teams));
+  };
+  int resident = facts.multiprocessors;
+  if (blocks_per_row > 1) {
+    if (const cudaError_t error = count_resident_clusters(kernel, shape_for(1), resident);
+        error != cudaSuccess)
+      return error;
+  }
+  work.partials.slots = std::min(
+      {divide_up(work.rows, teams), most_slots(work.width.cols), Index{std::max(resident, 1)}});
+  work.own_parts = plan.parts / blocks_per_row;
   const Index ahead =
       rows_ahead_of_round(work.partials.slots * teams, work.width.cols, column_cost<Stages>, facts);
   work.look_ahead = look_ahead_by(stages, ahead == 0 ? 0 : work.rows - ahead, ahead, 0);
-  const auto slots = static_cast<unsigned>(work.partials.slots);
   void* arguments[] = {const_cast<Stages*>(&stages), &work};
-  return with_clusters_that_fit([&](int largest) {
-    int size = std::min(blocks_per_row, largest);
-    while (size > facts.cluster_size && size > 1) size /= 2;
-    work.own_parts = plan.parts / size;
-    const LaunchShape shape = held != nullptr
-                                  ? LaunchShape{dim3(slots), dim3(threads, teams), Together::none}
-                                  : shape_of_clusters(slots, size, dim3(threads));
-    return enqueue(kernel, arguments, shape, is_dependent(options, facts), options.stream);
-  });
+  return enqueue(kernel, arguments, shape_for(work.partials.slots), is_dependent(options, facts),
+                 options.stream);
 }
 
 template <class Stages>
@@ -113,7 +120,8 @@ static Status launch_sums(const Stages& stages, Index rows, Index cols, const Pl
                  {}};
     const auto pass = [&](bool measuring) {
       work.measuring = measuring;
-      return launch_summing_pass(stages, plan, work, options);
+      return with_clusters_that_fit(
+          [&](int largest) { return launch_summing_pass(stages, plan, work, largest, options); });
     };
     const Status status = rows > 0 ? launch_passes(stages, options, pass) : Status{};
     return status.ok() ? launch_status(add_slots(work.partials, sum_outputs(stages), options))

@@ -92,19 +92,19 @@ ROWFUSE_DEVICE void write_slot(const Own& sums, const Tile& tile, const PartialS
   ROWFUSE_UNROLL
   for (int i = 0; i < Sums * Tile::packs; ++i) {
     const int p = i % Tile::packs;
-    store_coalesced(partials.of(i / Tile::packs, blockIdx.x) + tile.first_col() + tile.offset(p),
+    store_coalesced(partials.of(i / Tile::packs, blockIdx.y) + tile.first_col() + tile.offset(p),
                     sums.get(p)[i / Tile::packs], own.left(p), tile.lanes());
   }
 }
 
-/// One block for each multiprocessor, with the sums on chip.
+/// One block for each multiprocessor, with the sums on chip. The blocks along x share a slot.
 template <class Tile, class Team, class Stages>
 static __global__ void __launch_bounds__(max_team_size, 1)
     summing_kernel(const __grid_constant__ Stages stages, const SumWork work) {
   constexpr int count = column_sums_of<Stages>;
   Team team;
   const Tile tile(static_cast<int>(work.width.cols), team.thread(), team.lanes());
-  const Index step = Index{gridDim.x} * blockDim.y;
+  const Index step = Index{gridDim.y} * blockDim.y;
   const auto cursors_of_row = [&](Index row) {
     return cursors_at(stages, {row, tile.first_col(), work.width.cols}, row < work.rows);
   };
@@ -117,7 +117,7 @@ static __global__ void __launch_bounds__(max_team_size, 1)
 
   // The teams of a warp stay together, because they shuffle together.
   const unsigned in_warp = threadIdx.y * blockDim.x % warp_size / blockDim.x;
-  Index row = Index{blockIdx.x} * blockDim.y + threadIdx.y;
+  Index row = Index{blockIdx.y} * blockDim.y + threadIdx.y;
   if (row < work.rows) prefetch_operands(cursors_of_row(row), tile, /*weights=*/row == 0);
   take_turn();
   write_padding(stages, work.pads);
@@ -153,7 +153,7 @@ static __global__ void __launch_bounds__(max_team_size, 1)
   write_slot<count>(pass.across, tile, work.partials);
 }
 
-/// For wider rows. The blocks along x share a slot, and keep their sums in it.
+/// For rows that do not fit. The blocks keep their sums in their slot.
 template <class Tile, class Stages>
 static __global__ void __launch_bounds__(max_team_size, 1)
     summing_reread_kernel(const __grid_constant__ Stages stages, const SumWork work) {

@@ -1,0 +1,3 @@
+#include "../training_kernels.cuh"
+
+template struct extension::Backward<__nv_bfloat16, __nv_bfloat16>;

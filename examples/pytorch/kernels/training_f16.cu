@@ -1,0 +1,3 @@
+#include "../training_kernels.cuh"
+
+template struct extension::Training<__half>;
