@@ -98,6 +98,28 @@ void quantizer_mistakes(rf::Matrix<float> x, rf::Matrix<__nv_fp8_e4m3> q, rf::Ma
   rf::cast<__half, rf::Rounding::stochastic>(1.0F);
 }
 
+void training_mistakes(rf::Matrix<float> x, rf::Matrix<__nv_fp8_e4m3> q, rf::PerColumn<float> w,
+                       rf::PerColumn<int> integers, rf::PerRow<float> rows, rf::Status* s) {
+  // error: RMSNorm takes rf::saved(inverse_deviation)
+  *s = rf::layer_norm(x, w, 0, x, rf::saved(rows));
+  // error: RMSNorm takes rf::saved(inverse_deviation)
+  *s = rf::rms_norm_backward(x, x, w, rf::saved(rows, rows), rf::gradients(x));
+  // error: only a weight that all rows share has a gradient
+  *s = rf::rms_norm_backward(x, x, x, 0, rf::gradients(x, w));
+  // error: a weight's or bias's gradient is a per_column view
+  rf::gradients(x, integers);
+  // error: rf::transposed takes a matrix
+  *s = rf::convert(x, rf::transposed(rf::quantize_per_row(q, rows)));
+  // error: the transposed copy has the output's type
+  *s = rf::convert(x, rf::with_transposed(x, q));
+  // error: a pipeline takes one transposed output
+  *s = rf::convert(x, rf::chain(rf::transposed(x), rf::transposed(q)));
+  const auto images = rf::channels_last(x.data(), 1, 1, 1);
+  // error: the activation needs a const derivative
+  *s = rf::group_norm_backward(images, images, 1, w, Unary{}, rf::saved(rows, rows),
+                               rf::gradients(images));
+}
+
 __global__ void device_mistakes(rf::Matrix<float> x, rf::Matrix<__nv_fp8_e4m3> q, float* scale) {
   __shared__ rf::BlockRow<64, 8>::TempStorage scratch;
   const rf::BlockRow<64, 8> row(scratch, 0, 8);

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <deque>
 #include <rowfuse/device/update_scales.cuh>
+#include <rowfuse/engine/block_row.cuh>
 #include <rowfuse/ops/convert.cuh>
 #include <rowfuse/stages/amax.cuh>
 
@@ -43,6 +44,22 @@ TEST(AmaxLimits, ItIsAStageOfItsOwnAndWrapsAStore) {
                                                      rf::mul(2), rf::record_amax(peak(1), all)))));
   EXPECT_TRUE(succeeded(rf::run_on_host(rf::recipe::convert(all, rf::record_amax(peak(2), all)))));
   EXPECT_EQ(peaks.values(), (Values{3, 6, 6}));
+}
+
+__global__ void double_in_a_block(rf::Matrix<float> x, rf::PerTensor<float> amax) {
+  __shared__ rf::BlockRow<32, 8>::TempStorage scratch;
+  const rf::BlockRow<32, 8> row(scratch, blockIdx.x, x.cols());
+  auto values = row.load(x);
+  row.run(values, rf::chain(rf::mul(2), rf::record_amax(amax), x));
+}
+
+TEST_F(DelayedScaling, AUsersKernelRecordsTheAmax) {
+  const Buffer<float> x(Place::gpu, Values{1, 2, -4, 3});
+  const Buffer<float> amax(Place::gpu, Values{0});
+  double_in_a_block<<<2, 32>>>(x.matrix(2), rf::per_tensor(amax.data()));
+  finish_kernels();
+  EXPECT_EQ(x.values(), (Values{2, 4, -8, 6}));
+  EXPECT_EQ(amax.values()[0], 8);
 }
 
 /// One tensor's state, by the rules as their libraries state them: as a multiplier.

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <rowfuse/ops/group_norm_backward.cuh>
 #include <string>
 
@@ -84,6 +85,17 @@ TEST_F(GroupNormBackward, TheBiasAloneAndNoSamples) {
     finish_kernels();
     EXPECT_EQ(db.values(), samples == 0 ? Values(2, 0) : (Values{9, 12}));
   }
+}
+
+TEST(ActivationStages, HaveDerivatives) {
+  for (const double value : random_values(10000, 1, 0, 10)) {
+    const auto x = static_cast<float>(value);
+    ASSERT_NEAR(rf::Silu{}.derivative(x), reference::silu_derivative(x), 0x1p-22) << x;
+    ASSERT_EQ(rf::Relu{}.derivative(x), x > 0 ? 1 : 0);
+  }
+  EXPECT_EQ(rf::Silu{}.derivative(INFINITY), 1);
+  EXPECT_EQ(rf::Silu{}.derivative(-INFINITY), 0);
+  EXPECT_TRUE(std::isnan(rf::Silu{}.derivative(NAN)) && std::isnan(rf::Relu{}.derivative(NAN)));
 }
 
 TEST(GroupNormArguments, OfTheBackwardPassAreRefusedByName) {

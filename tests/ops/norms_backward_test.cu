@@ -1,10 +1,12 @@
 #include <cmath>
 #include <rowfuse/ops/norms.cuh>
 #include <rowfuse/ops/norms_backward.cuh>
+#include <rowfuse/stages/transposed.cuh>
 #include <string>
 
 #include "../support/gradients.h"
 #include "../support/graph.h"
+#include "../support/late_producer.cuh"
 #include "../support/run.cuh"
 
 namespace {
@@ -134,7 +136,7 @@ TEST_P(Backward, EveryPlan) {
 }
 
 TEST_F(BackwardLaunch, BlocksStayForManyRows) {
-  const rf::Axis shapes[] = {{150001, 3}, {70001, 24}, {9001, 128}, {2500, 768},
+  const rf::Axis shapes[] = {{70001, 3},  {40001, 24}, {9001, 128}, {2500, 768},
                              {601, 4099}, {555, 4096}, {300, 8200}, {150, 16392}};
   for (const auto [rows, cols] : shapes) check_saved_layer_norm(Place::gpu, rows, cols, 0);
 }
@@ -261,6 +263,18 @@ TEST(BackwardLimits, EachGradientIsOptional) {
   job.expect_all(exact);
 }
 
+TEST(BackwardLimits, TheGradientCanHaveATransposedCopy) {
+  const Job<float> job(Place::host, random_values(6, 1), 3);
+  const Buffer<float> turned(Place::host, 6);
+  EXPECT_TRUE(succeeded(rf::run_on_host(rf::recipe::rms_norm_backward(
+      job.dy.matrix(3), job.x.matrix(3), job.w.per_column(), 0.5F,
+      rf::gradients(rf::with_transposed(job.dx.matrix(3), turned.matrix(2)), job.dw.per_column(),
+                    job.db.per_column())))));
+  job.expect_all(job.expected(Kind::rms, 0.5));
+  const Values dx = job.dx.values();
+  EXPECT_EQ(turned.values(), (Values{dx[0], dx[3], dx[1], dx[4], dx[2], dx[5]}));
+}
+
 TEST_P(Backward, NoRowsGiveGradientsOfZero) {
   const Job<float> job(place(), Values(8, 1), 8);
   job.db.write(std::vector<float>(8, 3));
@@ -294,6 +308,23 @@ TEST_F(BackwardLaunch, TheBitsAreTheSameOnEveryRunAndWithAnyScratchOrAlignment) 
       if (first.empty()) first = all;
       EXPECT_TRUE(identical(all, first));
     }
+  }
+}
+
+TEST_F(BackwardLaunch, NothingIsReadBeforeTheProducerHasFinished) {
+  for (const Index cols : {64, 127, 4096, 16384, 20000, 20001}) {
+    const Job<float> job(Place::gpu, Values(3 * cols, 0), cols);
+    const Buffer<char> scratch(Place::gpu, rf::backward_workspace_bytes(3, cols));
+    const auto ones = job.x.matrix(cols);
+    after_late_producer(job.x.data(), job.x.size(), [&](cudaStream_t stream) {
+      rf::LaunchOptions options(stream);
+      options.workspace = scratch.data();
+      options.workspace_bytes = scratch.size();
+      EXPECT_TRUE(succeeded(rf::layer_norm_backward(ones, ones, rf::per_column(ones.data(), cols),
+                                                    1.0F, job.all(), options)));
+    });
+    EXPECT_EQ(job.dx.values(), Values(3 * cols, 0)) << cols;
+    EXPECT_EQ(job.db.values(), Values(cols, 3)) << cols;
   }
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "../support/coded.cuh"
+#include "../support/late_producer.cuh"
 #include "../support/run.cuh"
 
 namespace {
@@ -115,6 +116,22 @@ TEST_P(Transposed, ANormBeforeItHasItsUsualBitsAndWorksInPlace) {
     EXPECT_TRUE(identical(replayed.values(), yt.values()));
     EXPECT_TRUE(identical(x.values(), expected.values()));
     EXPECT_TRUE(identical(yt.values(), transpose(expected.values(), cols)));
+  }
+}
+
+using TransposedLaunch = GpuTest;
+
+TEST_F(TransposedLaunch, ATableIsReadAfterTheProducerAndNotPastItsLastRow) {
+  for (const Index cols : {1 << 16, (1 << 16) + 1}) {
+    const Buffer<float> ones(Place::gpu, 8 * cols);
+    const Buffer<float> turned(Place::gpu, ones.size());
+    after_late_producer(ones.data(), ones.size(), [&](cudaStream_t stream) {
+      const auto x = ones.matrix(cols);
+      EXPECT_TRUE(succeeded(rf::launch(rf::pipeline(rf::load(x), rf::add(rf::repeat_rows(x, 1)),
+                                                    rf::transposed(turned.matrix(8))),
+                                       stream)));
+    });
+    EXPECT_EQ(turned.values(), Values(ones.size(), 2));
   }
 }
 

@@ -69,12 +69,16 @@ static __global__ void __launch_bounds__(ChannelGrid::threads, 2)
 
   const int channel = share.channel + static_cast<int>(threadIdx.y);
   if (threadIdx.y >= pack_size || channel >= grid.channels) return;
-  Projection::State total{};
-  for (int y = 0; y < grid.height; ++y)
-    total = Projection{}(total, of_threads[threadIdx.y][y * blockDim.x + threadIdx.x]);
+  double dot = 0;
+  double sum = 0;
+  for (int y = 0; y < grid.height; ++y) {
+    const Projection::State part = of_threads[threadIdx.y][y * blockDim.x + threadIdx.x];
+    dot += exact::to_double(part.dot);
+    sum += exact::to_double(part.sum);
+  }
   const Index slot = Index{share.sample} * grid.chunks + share.chunk;
-  work.partials.of(dot_sum, slot)[channel] = total.dot;
-  work.partials.of(plain_sum, slot)[channel] = total.sum;
+  work.partials.of(dot_sum, slot)[channel] = exact::to_float(dot);
+  work.partials.of(plain_sum, slot)[channel] = exact::to_float(sum);
 }
 
 template <class Forward>

@@ -51,10 +51,10 @@ inline constexpr int summing_bytes = std::max<int>(
 template <int Sums, class Own, class Tile>
 ROWFUSE_DEVICE void add_teams(const Own& sums, const Tile& tile) {
   using Words = Pack<Pack<float, 4>, 2 * Sums>;
-  constexpr int senders = max_team_size / 2;
-  static_assert(senders * Tile::packs * sizeof(Words) <= max_team_size * staging_bytes);
+  static_assert(Tile::packs * sizeof(Words) / 2 <= staging_bytes);
+  const unsigned senders = blockDim.y / 2 * blockDim.x;
   extern __shared__ float4 handed[];
-  const auto word = [](unsigned team, int p, int i) {
+  const auto word = [&](unsigned team, int p, int i) {
     return &handed[(p * Words::size + i) * senders + team * blockDim.x + threadIdx.x].x;
   };
   ROWFUSE_NO_UNROLL

@@ -101,7 +101,7 @@ struct InputGradient {
                                        float weight, float bias, float shift, float slope) const {
     const ChannelForward channel{{{half, centre}, factor}, {weight, bias}};
     const Projection::Item item = channel.item(activation, x, dy);
-    return exact::mul(projected({exact::mul(item.gradient, weight), item.normal}, shift, slope),
+    return exact::mul(projected(item.gradient, weight, item.normal, shift, slope),
                       channel.normal.inverse_deviation());
   }
 };

@@ -169,6 +169,7 @@ inline constexpr int noise_sources<Tuple<Ts...>> = (0 + ... + noise_sources<Ts>)
 /// A row that is not `present` reads as zeros, and writes nothing.
 template <class Stages>
 ROWFUSE_HOST_DEVICE auto cursors_at(const Stages& stages, Position position, bool present = true) {
+  if (!present) position.row = 0;  // Late weights and users' rules read all the same.
   int noisy_stages = 0;
   return map_items(stages, [&](const auto& stage) {
     using S = ::cuda::std::decay_t<decltype(stage)>;

@@ -78,8 +78,6 @@ class RowHandle {
         keep_(keep) {}
 
   [[nodiscard]] ROWFUSE_HOST_DEVICE Index index() const { return opened_.row; }
-  /// False for a row that is skipped or past the last, whose index leads nowhere.
-  [[nodiscard]] ROWFUSE_HOST_DEVICE bool is_present() const { return opened_.present; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE Index cols() const { return width_.cols; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE float cols_as_float() const { return width_.as_float; }
   [[nodiscard]] ROWFUSE_HOST_DEVICE float inverse_cols() const { return width_.inverse; }
@@ -216,7 +214,7 @@ ROWFUSE_HOST_DEVICE void run_sink(const S& stage, [[maybe_unused]] const State& 
     [[maybe_unused]] const auto pack = map_pack(stage, with_state, operands, tile, p, values[p]);
     if constexpr (S::transposes && !::cuda::std::is_same_v<typename Pass::Across, None>) {
       const Index col = fetched.col + tile.offset(p);
-      if (!Team::on_host || tile.holds(p)) pass.across.at(col).put(fetched.row, col, pack);
+      if (tile.holds(p)) pass.across.at(col).put(fetched.row, col, pack);
     }
     if constexpr (may_stage) {
       packs[p] = kept_in_words(pack);

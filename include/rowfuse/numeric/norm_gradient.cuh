@@ -60,10 +60,10 @@ struct SavedNormal {
   ROWFUSE_HOST_DEVICE float operator()(float x) const { return exact::mul(centre(x), factor); }
 };
 
-/// g - shift - n * slope.
-ROWFUSE_HOST_DEVICE float projected(Projection::Item item, float shift, float slope) {
-  return exact::fma(item.normal, exact::negate(slope),
-                    exact::add(item.gradient, exact::negate(shift)));
+/// g - shift - n * slope, where g = `upstream` * `weight` is not rounded.
+ROWFUSE_HOST_DEVICE float projected(float upstream, float weight, float normal, float shift,
+                                    float slope) {
+  return exact::fma(upstream, weight, exact::negate(exact::fma(normal, slope, shift)));
 }
 
 }  // namespace detail

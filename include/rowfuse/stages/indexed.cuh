@@ -25,11 +25,12 @@ ROWFUSE_HOST_DEVICE auto with_index([[maybe_unused]] const S& stage,
   if constexpr (any_invalid<S>) {
     return stage;
   } else {
-    constexpr bool valid =
-        !S::indexed && !S::measures && !S::transposes && (S::is_source || writes_matrix<S>);
+    constexpr bool valid = !S::indexed && !S::measures && !S::transposes &&
+                           (S::is_source || writes_matrix<S>) &&
+                           decltype(stage.other_buffers())::size == 0;
     static_assert(valid,
                   "rowfuse: a stage takes one index, and none if it computes a scale that rows "
-                  "share, transposes or is a chain");
+                  "share, transposes, merges shards or is a chain");
     if constexpr (valid) {
       return Indexed<S, I>{stage, {index, matrix_of(stage).rows()}};
     } else {

@@ -126,18 +126,19 @@ struct NormBackward : Stage {
     return state;
   }
 
-  template <class Normal, class... Packs>
-  [[nodiscard]] ROWFUSE_HOST_DEVICE float8 map(const State<Normal>& state,
-                                               const Packs&... packs) const {
-    const auto items = items_of(state.normal, packs...);
+  template <class Normal, class Mean, class Inverse, class... Weight>
+  [[nodiscard]] ROWFUSE_HOST_DEVICE float8 map(const State<Normal>& state, const float8& x,
+                                               const Pack<Dy, pack_size>& upstream,
+                                               const Mean& /*mean*/, const Inverse& /*inverse*/,
+                                               const Weight&... weight) const {
+    const float8 given = cast_pack<float>(upstream);
+    const float8 factors = factors_of(weight...);
     float8 dx;
     ROWFUSE_UNROLL
     for (int i = 0; i < pack_size; ++i) {
-      const float rest =
-          Statistics::centres
-              ? projected(items[i], state.shift, state.slope)
-              : exact::fma(items[i].normal, exact::negate(state.slope), items[i].gradient);
-      dx[i] = exact::mul(rest, state.gain);
+      dx[i] =
+          exact::mul(projected(given[i], factors[i], state.normal(x[i]), state.shift, state.slope),
+                     state.gain);
       if (Statistics::recomputes) dx[i] = exact::mul(dx[i], state.lift);
     }
     return dx;
@@ -157,6 +158,13 @@ struct NormBackward : Stage {
   }
 
  private:
+  ROWFUSE_HOST_DEVICE static float8 factors_of() { return broadcast<pack_size>(1.0F); }
+  template <class Weight>
+  ROWFUSE_HOST_DEVICE float8 factors_of(const Weight& weight) const {
+    return map_elements([](float each) { return decltype(Weighting::functor)::factor(each); },
+                        cast_pack<float>(weight));
+  }
+
   template <class Normal, class Mean, class Inverse, class... Weight>
   ROWFUSE_HOST_DEVICE auto items_of(const Normal& normal, const float8& x,
                                     const Pack<Dy, pack_size>& upstream, const Mean& /*mean*/,

@@ -56,7 +56,7 @@ template <class Statistic, class Row>
 ROWFUSE_HOST_DEVICE auto merge_shards(const Statistic& statistic, const Shards& from,
                                       const Row& row) {
   auto state = statistic.identity();
-  for (Index shard = 0; shard < from.count && row.is_present(); ++shard)
+  for (Index shard = 0; shard < from.count; ++shard)
     state = statistic(state, state_in<decltype(state)>(from, shard, row.index()));
   return state;
 }
@@ -123,7 +123,7 @@ struct MergedNorm : FromShards<Normalize<Rule, Statistics>> {
     double count = 0;
     double pivot = 0;
     PivotSums sums{};
-    for (Index shard = 0; shard < this->from.count && row.is_present(); ++shard) {
+    for (Index shard = 0; shard < this->from.count; ++shard) {
       const auto own = state_in<ShardMoments>(this->from, shard, row.index());
       if (count == 0) pivot = own.mean;
       sums = sums + PivotSums{0, own.count * own.variance}.shifted(own.mean - pivot, own.count);

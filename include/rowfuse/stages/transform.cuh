@@ -71,14 +71,14 @@ struct Plus {
 
 struct Times {
   static constexpr const char* name = "mul";
+  ROWFUSE_HOST_DEVICE static float factor(float b) { return b; }
   ROWFUSE_HOST_DEVICE float operator()(float a, float b) const { return exact::mul(a, b); }
 };
 
 struct TimesOnePlus {
   static constexpr const char* name = "mul";
-  ROWFUSE_HOST_DEVICE float operator()(float a, float b) const {
-    return exact::mul(a, exact::add(1.0F, b));
-  }
+  ROWFUSE_HOST_DEVICE static float factor(float b) { return exact::add(1.0F, b); }
+  ROWFUSE_HOST_DEVICE float operator()(float a, float b) const { return exact::mul(a, factor(b)); }
 };
 
 template <class Operator, class Operand>
