@@ -79,10 +79,9 @@ class Workload {
                                                             : layout),
         weights_(random_memory<T>(2 * padded(channels_ * sizeof(T)))),
         slots_(upload(scattered_rows())),
+        workspace_(allocate(workspace_bytes())),
         set_bytes_(lay_out(nullptr).second),
-        memory_(random_memory<T>(sets_for(spec.bytes()) * set_bytes_)) {
-    workspace_ = allocate(lay_out(nullptr).first.workspace_bytes);
-  }
+        memory_(random_memory<T>(sets_for(spec.bytes()) * set_bytes_)) {}
 
   [[nodiscard]] Tensors<T> tensors(int set) const {
     return lay_out(memory_.get() + set * set_bytes_).first;
@@ -97,6 +96,21 @@ class Workload {
     std::vector<std::int32_t> slots(rows_);
     for (std::int64_t i = 0; i < rows_; ++i) slots[i] = static_cast<std::int32_t>(i * step % rows_);
     return slots;
+  }
+
+  [[nodiscard]] std::int64_t workspace_bytes() const {
+    const bool backward = op_.pass >= Pass::backward;
+    const auto of_images = [&](auto images) {
+      return backward ? rowfuse::group_norm_backward_workspace_bytes(images, groups)
+                      : rowfuse::group_norm_workspace_bytes(images, groups);
+    };
+    if (op_.norm == Norm::group_nhwc)
+      return of_images(rowfuse::channels_last<T>(nullptr, rows_ / period_, cols_, period_));
+    if (op_.norm == Norm::group_nchw)
+      return of_images(rowfuse::channels_first<T>(nullptr, rows_ / period_, period_, cols_));
+    if (backward) return rowfuse::backward_workspace_bytes(rows_, cols_);
+    return rowfuse::workspace_bytes(rowfuse::plan_for(cols_)) +
+           (op_.pass == Pass::transposing ? 32 * rows_ : 0);
   }
 
   /// A set that starts at `base`, and its bytes.
@@ -124,27 +138,15 @@ class Workload {
     } else {
       t.x = matrix(op_.front == Front::swiglu || op_.front == Front::geglu ? 2 * cols_ : cols_);
     }
-    const bool backward = op_.pass >= Pass::backward;
-    if (backward) {
+    if (op_.pass >= Pass::backward) {
       t.dy = matrix(cols_);
       for (auto* const saved : {&t.means, &t.inverse_deviations})
         *saved = reinterpret_cast<float*>(take(4 * std::max(rows_, rows_ / period_ * groups)));
       for (auto* const sums : {&t.weight_gradient, &t.bias_gradient})
         *sums = rowfuse::per_column(reinterpret_cast<T*>(take(channels_ * sizeof(T))), channels_);
     }
-    const auto of_images = [&](auto images) {
-      return backward ? rowfuse::group_norm_backward_workspace_bytes(images, groups)
-                      : rowfuse::group_norm_workspace_bytes(images, groups);
-    };
-    t.workspace_bytes =
-        op_.norm == Norm::group_nhwc
-            ? of_images(rowfuse::channels_last(t.x.data(), rows_ / period_, cols_, period_))
-        : op_.norm == Norm::group_nchw
-            ? of_images(rowfuse::channels_first(t.x.data(), rows_ / period_, period_, cols_))
-        : backward ? rowfuse::backward_workspace_bytes(rows_, cols_)
-                   : rowfuse::workspace_bytes(rowfuse::plan_for(cols_)) +
-                         (op_.pass == Pass::transposing ? 32 * rows_ : 0);
-    t.workspace = t.workspace_bytes > 0 ? workspace_.get() : nullptr;
+    t.workspace_bytes = workspace_bytes();
+    t.workspace = workspace_.get();
     if (op_.front == Front::residual) {
       t.residual = matrix(cols_);
       t.sum = matrix(cols_);
@@ -183,7 +185,7 @@ class Workload {
   reference::Layout layout_;
   DeviceMemory weights_;
   DeviceMemory slots_;
-  DeviceMemory workspace_{nullptr, cudaFree};
+  DeviceMemory workspace_;
   std::int64_t set_bytes_;
   DeviceMemory memory_;
 };

@@ -1,4 +1,5 @@
 // Uneven shards on one GPU, against the unsharded result.
+#include <rowfuse/stages/load_store.cuh>
 #include <rowfuse/stages/quantize.cuh>
 #include <rowfuse/stages/sharded.cuh>
 
@@ -14,7 +15,9 @@ using namespace support;
 ON_HOST_AND_GPU(Sharded);
 
 using Cuts = std::vector<Index>;
-const Cuts uneven_cuts[] = {{0, 5}, {0, 0, 1, 8, 8, 127}, {0, 1024, 3072, 4096}, {0, 17001, 20000}};
+std::vector<Cuts> uneven_cuts() {
+  return {{0, 5}, {0, 0, 1, 8, 8, 127}, {0, 1024, 3072, 4096}, {0, 17001, 20000}};
+}
 
 /// Runs `stop(first, count, partials)` on each shard, and then `go_on(first, count, shards)`.
 template <class Stop, class GoOn>
@@ -63,7 +66,7 @@ Values normalize_in_shards(Place place, const Cuts& cuts, const Norm& norm, Run 
 Values as_floats(const Values& values) { return values_of(elements_of<float>(values)); }
 
 TEST_P(Sharded, LayerNorm) {
-  for (const Cuts& cuts : uneven_cuts) {
+  for (const Cuts& cuts : uneven_cuts()) {
     for (const float eps : {0.0F, 1e-5F}) {
       const Index cols = cuts.back();
       const Values x = as_floats(rows_to_shard(cols));
@@ -86,7 +89,7 @@ TEST(ShardedOnHost, RmsAndL2Norm) {
   const auto on_host = [](const auto& pipeline) {
     EXPECT_TRUE(succeeded(rf::run_on_host(pipeline)));
   };
-  for (const Cuts& cuts : uneven_cuts) {
+  for (const Cuts& cuts : uneven_cuts()) {
     const Index cols = cuts.back();
     const Values x = as_floats(rows_to_shard(cols));
     for (const float eps : {0.0F, 0.25F}) {
@@ -105,7 +108,7 @@ TEST(ShardedOnHost, RmsAndL2Norm) {
 }
 
 TEST_P(Sharded, APerRowQuantizerHasTheUnshardedBytes) {
-  for (const Cuts& cuts : uneven_cuts) {
+  for (const Cuts& cuts : uneven_cuts()) {
     const Index cols = cuts.back();
     Values values = rows_to_shard(cols);
     values[2] = reference::nan;

@@ -18,8 +18,8 @@ using reference::Rule;
 ON_HOST_AND_GPU(Transposed);
 
 constexpr Index everything = reference::whole_axis;
-const rf::Axis transposed_shapes[] = {{1, 1},    {3, 130},   {32, 7168}, {129, 127},
-                                      {136, 64}, {256, 384}, {1001, 40}, {72, 1032}};
+constexpr rf::Axis transposed_shapes[] = {{1, 1},    {3, 130},   {32, 7168}, {129, 127},
+                                          {136, 64}, {256, 384}, {1001, 40}, {72, 1032}};
 
 Values transpose(const Values& values, Index cols) {
   const auto size = static_cast<Index>(values.size());

@@ -86,7 +86,8 @@ ROWFUSE_DEVICE void store_staged(T* first, const Pack<T, N>* packs, int left, un
   using Unit = Access<alignof(T)>;
   constexpr int words = (Packs * pack_bytes + word_bytes - 1) / word_bytes;
   const auto region = [&] {
-    return reinterpret_cast<char*>(staging) + (thread - run.lane) * staging_bytes;
+    const unsigned skipped = (thread - run.lane) * staging_bytes;
+    return reinterpret_cast<char*>(staging) + skipped;
   };
 
   if (lanes == warp_size) {
@@ -100,7 +101,8 @@ ROWFUSE_DEVICE void store_staged(T* first, const Pack<T, N>* packs, int left, un
     ROWFUSE_UNROLL
     for (int p = 0; p < Packs; ++p) {
       const int count = left - p * warp_size * N;
-      rowfuse::store_pack(reinterpret_cast<T*>(region() + offset + p * warp_size * pack_bytes),
+      const unsigned at = offset + p * warp_size * pack_bytes;
+      rowfuse::store_pack(reinterpret_cast<T*>(region() + at),
                           count < N ? first_elements(packs[p], count) : packs[p]);
     }
     __syncwarp();
@@ -120,7 +122,8 @@ ROWFUSE_DEVICE void store_staged(T* first, const Pack<T, N>* packs, int left, un
     char* const staged = region() + word_bytes - run.gap();
     ROWFUSE_UNROLL
     for (int p = 0; p < Packs; ++p) {
-      store_slots(reinterpret_cast<T*>(staged + offset + p * lanes * pack_bytes), packs[p],
+      const unsigned at = offset + p * lanes * pack_bytes;
+      store_slots(reinterpret_cast<T*>(staged + at), packs[p],
                   left - p * static_cast<int>(lanes) * N);
     }
     __syncwarp();

@@ -76,9 +76,9 @@ struct Buffer {
   };
 
   Origin origin;
-  bool written;
   /// Why it cannot be in place, or null.
   const char* exclusive;
+  bool written;
   Shape shape;
   Index address;
   Index element_bits;

@@ -204,11 +204,12 @@ class Arguments {
                                   : reads_twice_ && shape == Buffer::Shape::per_row
                                       ? "beside a transposed output, it"
                                       : nullptr;
-    buffers_[count_++] =
-        Buffer{origin_,         !std::is_const_v<T>, exclusive,    shape,       address,
-               storage_bits<T>, alignof(T),          cols,         outer.count, outer.stride,
-               inner.count,     inner.stride,        served_rows_, cols_,       mapping_,
-               address};
+    buffers_[count_++] = Buffer{origin_,      exclusive,   !std::is_const_v<T>,
+                                shape,        address,     storage_bits<T>,
+                                alignof(T),   cols,        outer.count,
+                                outer.stride, inner.count, inner.stride,
+                                served_rows_, cols_,       mapping_,
+                                address};
   }
 
   Buffer* buffers_;
@@ -230,11 +231,14 @@ class Arguments {
 template <class S>
 constexpr int most_buffers() {
   // A random source has two buffers, and so has an index.
-  int count = decltype(std::declval<S>().operands())::size +
-              decltype(std::declval<S>().outputs())::size +
-              decltype(std::declval<S>().other_buffers())::size + 3;
-  if constexpr (S::transposes) count += most_buffers<decltype(S::turned)>();
-  return count;
+  constexpr int own = decltype(std::declval<S>().operands())::size +
+                      decltype(std::declval<S>().outputs())::size +
+                      decltype(std::declval<S>().other_buffers())::size + 3;
+  if constexpr (S::transposes) {
+    return own + most_buffers<decltype(S::turned)>();
+  } else {
+    return own;
+  }
 }
 
 template <class... Stages, int... I>

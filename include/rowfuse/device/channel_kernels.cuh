@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../core/config.cuh"
+#include "../core/gradients.cuh"
 #include "../engine/channel_moments.cuh"
 #include "../engine/column_sums.cuh"
 #include "../engine/register_row.cuh"
@@ -137,12 +138,12 @@ struct ChannelAffine {
   Weight weight;
   Bias bias;
   /// For each group of each sample, or null.
-  float* means = nullptr;
-  float* inverse_deviations = nullptr;
+  SavedFor<true, float> saved;
 };
 
 template <class T, class Weight, class Bias>
-ChannelAffine(ChannelWork<T>, Weight, Bias) -> ChannelAffine<T, Weight, Bias>;
+ChannelAffine(ChannelWork<T>, Weight, Bias, SavedFor<true, float>)
+    -> ChannelAffine<T, Weight, Bias>;
 
 /// A block for each group of each sample.
 template <class T, class Weight, class Bias>
@@ -180,9 +181,9 @@ static __global__ void __launch_bounds__(max_team_size)
   if (channel >= end) return;
   const auto moments = WideMoments::of(total, cast_scalar<double>(pivot), inverse_count, work.eps);
   const GroupLine line(moments);
-  if (threadIdx.x == 0 && job.means != nullptr) {
-    job.means[blockIdx.x] = moments.mean();
-    job.inverse_deviations[blockIdx.x] = moments.inverse_deviation();
+  if (threadIdx.x == 0 && job.saved.mean.data() != nullptr) {
+    job.saved.mean.data()[blockIdx.x] = moments.mean();
+    job.saved.inverse_deviation.data()[blockIdx.x] = moments.inverse_deviation();
   }
   while (true) {
     const float terms[] = {line.prescale, line.centre, exact::mul(line.slope, affine.slope),

@@ -45,13 +45,13 @@ static Kernel* rereading() {
 template <class Stages, class Pass>
 static Status launch_passes([[maybe_unused]] const Stages& stages,
                             [[maybe_unused]] const LaunchOptions& options, Pass pass) {
-  cudaError_t error = cudaSuccess;
   if constexpr (takes_two_passes<Stages>) {
     static Kernel reset{reinterpret_cast<const void*>(reset_kernel<Stages>)};
-    error = launch_plain(reset, &stages, small_grid, options);
+    cudaError_t error = launch_plain(reset, &stages, small_grid, options);
     if (error == cudaSuccess) error = pass(true);
+    if (error != cudaSuccess) return launch_status(error);
   }
-  return launch_status(error == cudaSuccess ? pass(false) : error);
+  return launch_status(pass(false));
 }
 
 template <class Stages>

@@ -77,11 +77,11 @@ static cudaError_t launch_summing_pass(const Stages& stages, const Plan& plan, S
   if (const cudaError_t error = get_facts(reread, facts); error != cudaSuccess) return error;
   int blocks_per_row = std::min(plan.parts, largest_cluster);
   while (blocks_per_row > facts.cluster_size && blocks_per_row > 1) blocks_per_row /= 2;
-  Kernel* const held =
+  const Kernel* const held =
       blocks_per_row == plan.parts
           ? choose_summing_kernel<Stages>(plan, has_aligned_packs(stages, work.width.cols), facts)
           : nullptr;
-  Kernel& kernel = held != nullptr ? *held : reread;
+  const Kernel& kernel = held != nullptr ? *held : reread;
 
   const bool paired = any_grouped<Stages> || takes_two_passes<Stages>;
   const int threads = std::max(plan.threads_per_row, paired ? 2 : 1);

@@ -203,9 +203,9 @@ static __global__ void __launch_bounds__(Work::lanes* Work::height)
     ROWFUSE_UNROLL
     for (int i = 0; i < batch; ++i) {
       const Index slot = first + Index{i} * Work::height;
-      if (slot < work.partials.slots && first_col + threadIdx.x * Word::size < output.size)
-        loaded[i] =
-            rowfuse::load_pack<4>(words + slot * work.partials.stride + threadIdx.x * Word::size);
+      if (slot < work.partials.slots && first_col + Index{threadIdx.x} * Word::size < output.size)
+        loaded[i] = rowfuse::load_pack<4>(words + slot * work.partials.stride +
+                                          Index{threadIdx.x} * Word::size);
     }
     ROWFUSE_UNROLL
     for (int i = 0; i < Word::size; ++i) {

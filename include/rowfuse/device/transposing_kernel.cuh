@@ -82,7 +82,7 @@ static __global__ void __launch_bounds__(max_team_size, 2)
   const Tile down = tile_of(work.rows - first_row);
   ROWFUSE_UNROLL
   for (int turn = 0; turn < 2; ++turn) {
-    const Index col = first_col + turn * rows_per_turn + threadIdx.y;
+    const Index col = first_col + Index{turn} * rows_per_turn + threadIdx.y;
     write_turned(stages, square, {col, first_row + down.first_col(), work.rows},
                  col < work.width.cols, team, down);
   }

@@ -52,7 +52,7 @@ class SumsInShared {
 
  public:
   struct Storage {};
-  static constexpr int bytes = max_team_size * Packs * sizeof(Words);
+  static constexpr int bytes = max_team_size * Packs * int{sizeof(Words)};
 
   ROWFUSE_DEVICE explicit SumsInShared(Storage& /*unused*/) {
     ROWFUSE_UNROLL

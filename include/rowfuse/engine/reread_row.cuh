@@ -114,11 +114,13 @@ class RereadRow {
       const auto state = reduce_stage(
           item<done>(stages_), item<done>(opened_), pass_, accumulate,
           [&](Line line) { adjustment = line; }, keep);
-      Reduced<::cuda::std::decay_t<decltype(item<done>(stages_))>,
-              ::cuda::std::remove_const_t<decltype(state)>>
-          reduced{state};
-      if constexpr (decltype(reduced)::adjusts) reduced.adjustment = adjustment;
-      return reduce(states..., reduced);
+      using Own = Reduced<::cuda::std::decay_t<decltype(item<done>(stages_))>,
+                          ::cuda::std::remove_const_t<decltype(state)>>;
+      if constexpr (Own::adjusts) {
+        return reduce(states..., Own{state, adjustment});
+      } else {
+        return reduce(states..., Own{state});
+      }
     }
   }
 

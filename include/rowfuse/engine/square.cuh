@@ -32,7 +32,7 @@ class Square {
     const T* const first = elements_ + place(within(row), within(col));
     Pack<T, pack_size> pack;
     ROWFUSE_UNROLL
-    for (int i = 0; i < pack_size; ++i) pack[i] = first[i * block_side];
+    for (int i = 0; i < pack_size; ++i) pack[i] = first[Index{i} * block_side];
     return pack;
   }
 

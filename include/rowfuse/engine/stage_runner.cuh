@@ -1,4 +1,4 @@
-// Runs one stage, wherever the row lives.
+// Maps or writes a tile by one stage, wherever the row lives.
 #pragma once
 
 #include <cuda/std/type_traits>
@@ -10,149 +10,14 @@
 #include "../core/tuple.cuh"
 #include "../core/views.cuh"
 #include "../numeric/exact.cuh"
-#include "../numeric/line.cuh"
 #include "../numeric/statistics.cuh"
 #include "group_runner.cuh"
+#include "row_handle.cuh"
 #include "shared_scales.cuh"
 #include "tile.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
-
-struct RowWidth {
-  Index cols;
-  float as_float;
-  float inverse;
-
-  ROWFUSE_HOST_DEVICE explicit RowWidth(Index count)
-      : cols(count), as_float(static_cast<float>(count)), inverse(exact::reciprocal(as_float)) {}
-};
-
-/// Who runs the stages over a row, and in which pass.
-template <class TeamType, class AcrossType = None>
-struct RowPass {
-  using Team = TeamType;
-  using Across = AcrossType;
-
-  Team& team;
-  RowWidth width;
-  /// Sinks write nothing, but raise the scales that rows share.
-  bool measuring;
-  /// Each warp, with four packs a thread, does the work of two warps of the plan.
-  bool doubled = false;
-  /// Spends an instruction a value so that no branch changes them, which lets them stay packed.
-  bool saves_registers = false;
-  /// Takes what goes on to other rows: column sums, or the packs to transpose.
-  Across across{};
-
-  template <class Other>
-  ROWFUSE_HOST_DEVICE RowPass<Other, Across> by(Other& other) const {
-    return {other, width, measuring, false, false, across};
-  }
-};
-
-/// What one stage's reductions left of one row.
-struct alignas(16) StateRecord {
-  Line adjustment;
-  unsigned char state[24];
-};
-
-/// In a reduction, `of(values, operand packs...)` gives the pack of items to accumulate.
-template <class Function>
-struct PackMap {
-  Function of;
-};
-
-/// A row as a reducing stage sees it. `accumulate(worker, statistic, map)` gives a thread's state.
-template <class Team, class Opened, class Accumulate, class Adjust, class Keep>
-class RowHandle {
- public:
-  ROWFUSE_HOST_DEVICE RowHandle(Team& team, const Opened& opened, bool writes, RowWidth width,
-                                Accumulate accumulate, Adjust adjust, Keep keep)
-      : team_(team),
-        opened_(opened),
-        writes_(writes),
-        width_(width),
-        accumulate_(accumulate),
-        adjust_(adjust),
-        keep_(keep) {}
-
-  [[nodiscard]] ROWFUSE_HOST_DEVICE Index index() const { return opened_.row; }
-  [[nodiscard]] ROWFUSE_HOST_DEVICE Index cols() const { return width_.cols; }
-  [[nodiscard]] ROWFUSE_HOST_DEVICE float cols_as_float() const { return width_.as_float; }
-  [[nodiscard]] ROWFUSE_HOST_DEVICE float inverse_cols() const { return width_.inverse; }
-
-  template <class Statistic, class Map = Unchanged>
-  ROWFUSE_HOST_DEVICE auto all_reduce(const Statistic& statistic, const Map& map = {}) {
-    const auto checked = checked_statistic(statistic);
-    return team_.all_reduce(checked,
-                            [&](Worker worker) { return accumulate_(worker, checked, map); });
-  }
-
-  /// The statistic of the items that `items_of(values, operand packs...)` makes of each pack.
-  template <class Statistic, class Function>
-  ROWFUSE_HOST_DEVICE auto all_reduce_packs(const Statistic& statistic, const Function& items_of) {
-    return team_.all_reduce(statistic, [&](Worker worker) {
-      return accumulate_(worker, statistic, PackMap<Function>{items_of});
-    });
-  }
-
-  /// An operand that has one value for the row.
-  template <int I>
-  [[nodiscard]] ROWFUSE_HOST_DEVICE auto operand() const {
-    return item<I>(opened_.operands).value;
-  }
-
-  /// Maps the values before the stage's own `map` sees them, at no cost to rows that do not call
-  /// it. At most once, after the last `all_reduce`, and not in a sink.
-  ROWFUSE_HOST_DEVICE void adjust(Line line) const { adjust_(line); }
-
-  /// The row's values, by column, for a stage that `keeps_row`.
-  [[nodiscard]] ROWFUSE_HOST_DEVICE const float* keep() const { return keep_(*this); }
-
-  /// Writes this row's element of an output. Call it after an `all_reduce`, by when every thread
-  /// has read the operands that it may overwrite.
-  template <class T>
-  ROWFUSE_HOST_DEVICE void store(const PerRow<T>& output, T value) const {
-    if (writes_ && team_.leads()) output.data()[index()] = value;
-  }
-
- private:
-  Team& team_;
-  const Opened& opened_;
-  bool writes_;
-  RowWidth width_;
-  Accumulate accumulate_;
-  Adjust adjust_;
-  Keep keep_;
-};
-
-template <class S, class Opened, class Pass, class Accumulate, class Adjust, class Keep>
-ROWFUSE_HOST_DEVICE auto reduce_stage([[maybe_unused]] const S& stage,
-                                      [[maybe_unused]] const Opened& opened,
-                                      [[maybe_unused]] const Pass& pass,
-                                      [[maybe_unused]] Accumulate accumulate,
-                                      [[maybe_unused]] Adjust adjust, [[maybe_unused]] Keep keep) {
-  [[maybe_unused]] const bool writes = opened.present && !pass.measuring;
-  if constexpr (S::records_state) {
-    StateRecord record{};
-    const auto adjust_both = [&](Line line) { adjust(record.adjustment = line); };
-    RowHandle<typename Pass::Team, Opened, Accumulate, decltype(adjust_both), Keep> handle(
-        pass.team, opened, writes, pass.width, accumulate, adjust_both, keep);
-    const auto state = stage.reduce(handle);
-    static_assert(sizeof state <= sizeof record.state && alignof(decltype(state)) <= sizeof(Line),
-                  "rowfuse: before rf::transposed, a rule returns a functor of up to 24 bytes");
-    memcpy(record.state, &state, sizeof state);
-    handle.store(stage.records, record);
-    return state;
-  } else if constexpr (S::reduces) {
-    RowHandle<typename Pass::Team, Opened, Accumulate, Adjust, Keep> handle(
-        pass.team, opened, writes, pass.width, accumulate, adjust, keep);
-    return stage.reduce(handle);
-  } else {
-    return NoState{};
-  }
-}
 
 /// What `map` makes of pack `p` and the operands that go with it.
 template <class Map, class Fetched, class Tile>
@@ -203,7 +68,6 @@ ROWFUSE_HOST_DEVICE void run_sink(const S& stage, [[maybe_unused]] const State& 
                                   const Fetched& fetched, [[maybe_unused]] const Pass& pass,
                                   const Tile& tile, typename Tile::Values& values) {
   using Team = typename Pass::Team;
-  [[maybe_unused]] Team& team = pass.team;
   using Element = ::cuda::std::remove_reference_t<decltype(*fetched.target)>;
   constexpr int stageable = stageable_packs<Pack<Element, pack_size>>;
   constexpr bool may_stage =
@@ -226,11 +90,11 @@ ROWFUSE_HOST_DEVICE void run_sink(const S& stage, [[maybe_unused]] const State& 
     const auto fit = [&](const Group& group, const auto& statistic) {
       return stage.fit_group(group, statistic, item<0>(fetched.operands).pack(tile, 0));
     };
-    for_each_group<S::group_cols>(team, tile.ready_for(values, stage.statistic()), fetched, values,
-                                  stage.statistic(), fit,
+    for_each_group<S::group_cols>(pass.team, tile.ready_for(values, stage.statistic()), fetched,
+                                  values, stage.statistic(), fit,
                                   [&](int p, const auto& fitted) { write(p, fitted, fetched); });
   } else if constexpr (S::measures && Team::holds_square) {
-    const auto with_scale = measure_square(stage, fetched, team, tile, values);
+    const auto with_scale = measure_square(stage, fetched, pass.team, tile, values);
     ROWFUSE_UNROLL
     for (int p = 0; p < Tile::packs; ++p) write(p, state, with_scale);
   } else {
