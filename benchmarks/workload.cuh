@@ -110,7 +110,7 @@ class Workload {
       return of_images(rowfuse::channels_first<T>(nullptr, rows_ / period_, period_, cols_));
     if (backward) return rowfuse::backward_workspace_bytes(rows_, cols_);
     return rowfuse::workspace_bytes(rowfuse::plan_for(cols_)) +
-           (op_.pass == Pass::transposing ? 32 * rows_ : 0);
+           (op_.pass == Pass::transposing ? 48 * rows_ : 0);
   }
 
   /// A set that starts at `base`, and its bytes.

@@ -39,6 +39,7 @@ class _RowNorm(torch.autograd.Function):
         centred: bool,
     ) -> Tensor | tuple[Tensor, Tensor]:
         context.eps, context.centred = eps, centred
+        context.float_bias = bias is not None and bias.dtype != x.dtype
         y: Tensor
         if residual is None:
             y = (_ops.layer_norm if centred else _ops.rms_norm)(x, weight, bias, eps)
@@ -53,7 +54,9 @@ class _RowNorm(torch.autograd.Function):
     def backward(context: Any, dy: Tensor, dsum: Tensor | None = None) -> _Gradients:
         x, weight = context.saved_tensors
         op = _ops.layer_norm_backward if context.centred else _ops.rms_norm_backward
-        dx, *others = op(dy, x, _weight_for_backward(weight, x), context.eps, dsum)
+        # Both gradients get the dtype of the weight that the op is given.
+        weight = _weight_for_backward(weight, x)
+        dx, *others = op(dy, x, weight.float() if context.float_bias else weight, context.eps, dsum)
         return _wanted(context, dx, dx, *others)
 
 

@@ -119,6 +119,13 @@ def test_float_weights_an_empty_batch_and_the_default_eps(ours):
         module(randn(64, 5))
 
 
+def test_a_float_bias_has_a_float_gradient(ours):
+    bias = torch.zeros(8, device="cuda", requires_grad=True)
+    y = ours.layer_norm(torch.randn(70001, 8, device="cuda", dtype=torch.float16), None, bias)
+    y.backward(torch.ones_like(y))
+    assert bias.grad.tolist() == [70001] * 8
+
+
 def started_state():
     state = torch.empty(7, 2, device="cuda")
     ops.start_scaling(state, 0, 2, torch.float8_e4m3fn)

@@ -114,6 +114,12 @@ void training_mistakes(rf::Matrix<float> x, rf::Matrix<__nv_fp8_e4m3> q, rf::Per
   *s = rf::convert(x, rf::with_transposed(x, q));
   // error: a pipeline takes one transposed output
   *s = rf::convert(x, rf::chain(rf::transposed(x), rf::transposed(q)));
+  // error: rf::transposed does not combine with a scattered
+  *s = rf::convert(
+      x, rf::chain(rf::scatter(rf::quantize_per_row(q, rows), rf::row_index(integers.data(), 1)),
+                   rf::transposed(x)));
+  // error: which cannot hold this input type
+  *s = rf::convert(rf::matrix(integers.data(), 1, 1), rf::chain(rf::transposed(x)));
   const auto images = rf::channels_last(x.data(), 1, 1, 1);
   // error: the activation needs a const derivative
   *s = rf::group_norm_backward(images, images, 1, w, Unary{}, rf::saved(rows, rows),

@@ -328,8 +328,22 @@ TEST_F(BackwardLaunch, NothingIsReadBeforeTheProducerHasFinished) {
   }
 }
 
+TEST_F(BackwardLaunch, TheGradientCanGoToATransposedSink) {
+  const Job<float> job(Place::gpu, hard_rows(136), 136);
+  const Buffer<float> turned(Place::gpu, job.x.size());
+  const auto to = [&](const auto& dx) {
+    run(Place::gpu, rf::recipe::rms_norm_backward(job.dy.matrix(136), job.x.matrix(136),
+                                                  job.w.per_column(), 0.0F, rf::gradients(dx)));
+  };
+  to(job.dx.matrix(136));
+  to(rf::transposed(turned.matrix(8)));
+  const Values dx = job.dx.values();
+  const Values got = turned.values();
+  for (Index i = 0; i < job.x.size(); ++i) ASSERT_EQ(got[i % 136 * 8 + i / 136], dx[i]) << i;
+}
+
 TEST(BackwardLimits, ScratchIsBounded) {
-  for (const Index cols : {1, 4096, 16384, 1 << 22})
+  for (const Index cols : {1, 4096, 16384, 16513, 1 << 22})
     EXPECT_LE(rf::backward_workspace_bytes(Index{1} << 40, cols), 32 << 20);
 }
 

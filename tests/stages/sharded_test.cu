@@ -135,6 +135,19 @@ TEST_P(Sharded, APerRowQuantizerHasTheUnshardedBytes) {
   }
 }
 
+TEST(ShardedOnHost, AMergedScaleCannotBeInPlace) {
+  const Buffer<float> x(Place::host, 1);
+  const Buffer<float> scales(Place::host, 1);
+  const Buffer<E4m3> q(Place::host, 1);
+  const rf::Partial partial{};
+  const auto sink =
+      rf::merged(rf::quantize_per_row(q.matrix(1), scales.per_row()), rf::shards(&partial, 1, 1));
+  EXPECT_STREQ(
+      rf::validate(rf::pipeline(rf::load(x.matrix(1)), rf::mul(scales.per_row()), sink)).message(),
+      "stage 3 (quantize_per_row) scales: overlaps stage 2 (mul); a merged statistic cannot be in "
+      "place");
+}
+
 struct LessPeak {
   __host__ __device__ auto operator()(float peak) const {
     return [=](float value) { return value - peak; };

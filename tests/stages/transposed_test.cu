@@ -109,7 +109,7 @@ TEST_P(Transposed, ANormBeforeItHasItsUsualBitsAndWorksInPlace) {
     const Buffer<float> replayed(place(), x.size());
     const auto pipeline = rf::recipe::layer_norm(x.matrix(cols), rf::none, 1e-5F,
                                                  rf::transposed(replayed.matrix(rows)));
-    EXPECT_EQ(rf::workspace_bytes(pipeline), 32 * rows + (cols > 262144 ? 65536 : 0));
+    EXPECT_EQ(rf::workspace_bytes(pipeline), 48 * rows + (cols > 262144 ? 65536 : 0));
     run(place(), pipeline);
     run(place(), rf::recipe::layer_norm(x.matrix(cols), rf::none, 1e-5F,
                                         rf::with_transposed(x.matrix(cols), yt.matrix(rows))));

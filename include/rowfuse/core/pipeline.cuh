@@ -80,7 +80,11 @@ ROWFUSE_HOST_DEVICE constexpr bool check_stages() {
                 "rowfuse: a pipeline takes one transposed output, and one of these: "
                 "rf::transposed, weight and bias "
                 "gradients, or rf::rotary");
-  return all_stages && !late_source && one_crossing && !any_invalid<First, Rest...>;
+  constexpr bool in_order =
+      !transposes_values<All> || !((TraitsOf<Rest>::indexed && TraitsOf<Rest>::reduces) || ...);
+  static_assert(in_order,
+                "rowfuse: rf::transposed does not combine with a scattered per-row quantizer");
+  return all_stages && !late_source && one_crossing && in_order && !any_invalid<First, Rest...>;
 }
 
 template <int... I, class... Stages>

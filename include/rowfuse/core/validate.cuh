@@ -74,6 +74,10 @@ class Arguments {
     if (S::measures) buffers_[first].exclusive = "a computed scale that rows share";
     if (S::records_peak) buffers_[count_ - 1].exclusive = "an amax";
     add_views<S>(outputs, typename decltype(outputs)::Indices{}, decltype(operands)::size);
+    // No reduction then keeps a thread from writing before all have read.
+    for (int i = first; i < count_ && decltype(stage.other_buffers())::size > 0; ++i) {
+      if (buffers_[i].shape == Buffer::Shape::per_row) buffers_[i].exclusive = "a merged statistic";
+    }
     add_sheets(stage.other_buffers());
   }
 

@@ -19,7 +19,7 @@ struct alignas(8) KernelFacts {
   unsigned char registers;
   /// The largest cluster of whole blocks, for a kernel that runs in clusters; else 1.
   unsigned char cluster_size;
-  /// The most that a block can have.
+  /// The most dynamic shared memory that a block of it can have.
   unsigned char shared_kilobytes;
   short multiprocessors;
   short l2_megabytes;
@@ -51,7 +51,7 @@ static inline cudaError_t allow_large_clusters(const void* function) {
 
 /// Set before each use, because cudaDeviceReset forgets it.
 static inline cudaError_t allow_shared_memory(const Kernel& kernel) {
-  constexpr int granted = 44 << 10;  // Of 48 KiB, beside static memory.
+  constexpr int granted = 16 << 10;  // Of 48 KiB, beside any static memory.
   if (kernel.fixed_bytes <= granted) return cudaSuccess;
   return cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
                               kernel.fixed_bytes);
@@ -82,7 +82,8 @@ static inline cudaError_t get_facts(Kernel& kernel, KernelFacts& facts) {
   facts = {static_cast<unsigned char>(attributes.ptxVersion),
            static_cast<unsigned char>(attributes.numRegs),
            1,
-           static_cast<unsigned char>(std::min(shared_bytes / 1024, 255)),
+           static_cast<unsigned char>(
+               std::min<std::size_t>((shared_bytes - attributes.sharedSizeBytes) / 1024, 255)),
            static_cast<short>(multiprocessors),
            static_cast<short>(l2_bytes / (1 << 20))};
   if (kernel.runs_in_clusters && facts.has_sm90_features()) {

@@ -4,7 +4,6 @@
 #include <cuda_runtime.h>
 
 #include <algorithm>
-#include <type_traits>
 
 #include "../core/config.cuh"
 #include "../core/status.cuh"
@@ -21,7 +20,8 @@ namespace detail {
 
 /// As many slots as a GPU has multiprocessors, but with no more than 2^22 columns in all.
 constexpr Index most_slots(Index cols) {
-  return std::clamp<Index>((Index{1} << 22) / std::max<Index>(cols, 1), 1, 256);
+  return std::clamp<Index>((Index{1} << 22) / round_up(std::max<Index>(cols, 1), pack_size), 1,
+                           256);
 }
 
 constexpr Index slot_bytes(Index rows, Index cols, int sums) {
@@ -44,26 +44,23 @@ template <int Packs, bool Aligned, class Team, class Stages>
 static Kernel* summing() {
   static Kernel kernel{
       reinterpret_cast<const void*>(summing_kernel<Tile<Packs, Aligned, !Aligned>, Team, Stages>),
-      std::is_same_v<Team, WideTeam>, !Aligned, Aligned ? summing_bytes<Packs, Stages> : 0};
+      false, false, Aligned ? summing_bytes<Packs, Stages> : int{max_team_size * staging_bytes}};
   return &kernel;
 }
 
-/// Null if the row must be read again.
+/// Leaves `chosen` as it is if the row must be read again.
 template <class Stages>
-static Kernel* choose_summing_kernel(const Plan& plan, bool aligned, KernelFacts facts) {
-  // The teams' states take some too.
-  const auto fits = [&](int bytes) {
-    return aligned && bytes < (facts.shared_kilobytes - 2) * 1024;
-  };
-  if (plan.packs_per_thread == small_tile) {
-    return fits(summing_bytes<small_tile, Stages>)
-               ? summing<small_tile, true, CrowdTeam, Stages>()
-               : summing<small_tile, false, CrowdTeam, Stages>();
-  }
-  if (!fits(summing_bytes<large_tile, Stages>) || plan.residence != Residence::registers)
-    return nullptr;
-  return plan.parts == 1 ? summing<large_tile, true, LeanBlockTeam, Stages>()
-                         : summing<large_tile, true, WideTeam, Stages>();
+static cudaError_t choose_summing_kernel(const Plan& plan, bool aligned, Kernel*& chosen) {
+  const bool small = plan.packs_per_thread == small_tile;
+  if (small) chosen = summing<small_tile, false, CrowdTeam, Stages>();
+  if (!aligned || plan.residence != Residence::registers) return cudaSuccess;
+  Kernel* const copying = small             ? summing<small_tile, true, CrowdTeam, Stages>()
+                          : plan.parts == 1 ? summing<large_tile, true, LeanBlockTeam, Stages>()
+                                            : summing<large_tile, true, WideTeam, Stages>();
+  KernelFacts facts{};
+  const cudaError_t error = get_facts(*copying, facts);
+  if (copying->fixed_bytes <= facts.shared_kilobytes * 1024) chosen = copying;
+  return error;
 }
 
 /// Also sets the number of slots, which does not change from run to run.
@@ -77,11 +74,13 @@ static cudaError_t launch_summing_pass(const Stages& stages, const Plan& plan, S
   if (const cudaError_t error = get_facts(reread, facts); error != cudaSuccess) return error;
   int blocks_per_row = std::min(plan.parts, largest_cluster);
   while (blocks_per_row > facts.cluster_size && blocks_per_row > 1) blocks_per_row /= 2;
-  const Kernel* const held =
-      blocks_per_row == plan.parts
-          ? choose_summing_kernel<Stages>(plan, has_aligned_packs(stages, work.width.cols), facts)
-          : nullptr;
-  const Kernel& kernel = held != nullptr ? *held : reread;
+  Kernel* chosen = &reread;
+  if (blocks_per_row == plan.parts) {
+    const cudaError_t error =
+        choose_summing_kernel<Stages>(plan, has_aligned_packs(stages, work.width.cols), chosen);
+    if (error != cudaSuccess) return error;
+  }
+  const Kernel& kernel = *chosen;
 
   const bool paired = any_grouped<Stages> || takes_two_passes<Stages>;
   const int threads = std::max(plan.threads_per_row, paired ? 2 : 1);

@@ -49,7 +49,7 @@ struct RowPass {
 /// What one stage's reductions left of one row.
 struct alignas(16) StateRecord {
   Line adjustment;
-  unsigned char state[24];
+  unsigned char state[40];
 };
 
 /// In a reduction, `of(values, operand packs...)` gives the pack of items to accumulate.
@@ -136,7 +136,7 @@ ROWFUSE_HOST_DEVICE auto reduce_stage([[maybe_unused]] const S& stage,
         pass.team, opened, writes, pass.width, accumulate, adjust_both, keep);
     const auto state = stage.reduce(handle);
     static_assert(sizeof state <= sizeof record.state && alignof(decltype(state)) <= sizeof(Line),
-                  "rowfuse: before rf::transposed, a rule returns a functor of up to 24 bytes");
+                  "rowfuse: before rf::transposed, a rule returns a functor of up to 40 bytes");
     memcpy(record.state, &state, sizeof state);
     handle.store(stage.records, record);
     return state;

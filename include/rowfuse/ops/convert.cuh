@@ -20,6 +20,20 @@ constexpr bool is_store(const Store<T, Round>* /*sink*/) {
 }
 constexpr bool is_store(const void* /*other*/) { return false; }
 
+/// The same, or a stage within it does.
+template <class Sink>
+constexpr bool has_store(const Sink* sink) {
+  if constexpr (Sink::transposes && !Sink::copies) {
+    return is_store(static_cast<decltype(Sink::turned)*>(nullptr));
+  } else {
+    return is_store(sink);
+  }
+}
+template <class... Steps>
+constexpr bool has_store(const Chain<Steps...>* /*chain*/) {
+  return (has_store(static_cast<Steps*>(nullptr)) || ...);
+}
+
 /// Whether a source loads elements that a float cannot hold.
 template <class T>
 constexpr bool loads_wide(const Load<T>* /*source*/) {
@@ -51,9 +65,10 @@ auto convert(const X& x, const Out& out) {
   if constexpr (stores && detail::is_matrix<X> && plain && Source::is_source) {
     return detail::cast_recipe(source, sink);
   } else {
-    static_assert(!stores || !detail::loads_wide(static_cast<Source*>(nullptr)),
-                  "rowfuse: indexed rows pass through float, which cannot hold this input type; so "
-                  "do transposed and measured ones");
+    static_assert(!detail::has_store(static_cast<Sink*>(nullptr)) ||
+                      !detail::loads_wide(static_cast<Source*>(nullptr)),
+                  "rowfuse: indexed, transposed, chained or recorded rows pass through float, "
+                  "which cannot hold this input type");
     static constexpr const char* names[] = {"x", "out"};
     return detail::named(rowfuse::pipeline(source, sink), names);
   }
