@@ -59,12 +59,12 @@ constexpr Index look_ahead_in_rounds(Index at_once, bool cooperative) {
 }
 
 /// For a kernel that has the loads of `at_once` rows in flight: how many more it prefetches. Where
-/// those keep memory busy, any more are up to 20% slower.
+/// those keep memory busy, any more are up to 25% slower.
 constexpr Index rows_ahead_of_round(Index at_once, Index cols, ColumnCost column,
                                     KernelFacts facts) {
   const Index row_bytes = std::max<Index>(cols * column.bits_read / 8, 1);
   const Index enough = 2 * look_ahead_distance(facts) / row_bytes;
-  return at_once >= enough ? 0 : enough * 5 / 4 - at_once;
+  return at_once >= enough ? 0 : enough * 9 / 8 - at_once;
 }
 
 /// The elements from any row to the one about `rows` further on.

@@ -20,7 +20,8 @@ ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
 struct SumWork {
-  Index rows;
+  /// Under 2^31, which saves registers.
+  unsigned rows;
   RowWidth width;
   PartialSums partials;
   Index part_cols;
@@ -104,20 +105,18 @@ static __global__ void __launch_bounds__(max_team_size, 1)
   constexpr int count = column_sums_of<Stages>;
   Team team;
   const Tile tile(static_cast<int>(work.width.cols), team.thread(), team.lanes());
-  const Index step = Index{gridDim.y} * blockDim.y;
-  const auto cursors_of_row = [&](Index row) {
+  const unsigned step = gridDim.y * blockDim.y;
+  const auto cursors_of_row = [&](unsigned row) {
     return cursors_at(stages, {row, tile.first_col(), work.width.cols}, row < work.rows);
   };
-  const auto fetch = [&](Index row, const auto& by) {
+  const auto fetch = [&](unsigned row, const auto& by) {
     const auto cursors = cursors_of_row(row);
     const auto fetched = fetch_operands(open_operands(cursors), by, 0);
     if (row < work.look_ahead.teams) prefetch_ahead(cursors, tile, work.look_ahead);
     return fetched;
   };
 
-  // The teams of a warp stay together, because they shuffle together.
-  const unsigned in_warp = threadIdx.y * blockDim.x % warp_size / blockDim.x;
-  Index row = Index{blockIdx.y} * blockDim.y + threadIdx.y;
+  unsigned row = blockIdx.y * blockDim.y + threadIdx.y;
   if (row < work.rows) prefetch_operands(cursors_of_row(row), tile, /*weights=*/row == 0);
   take_turn();
   write_padding(stages, work.pads);
@@ -129,26 +128,31 @@ static __global__ void __launch_bounds__(max_team_size, 1)
   const auto run = [&](const auto& fetched) {
     typename Tile::Values values{};
     run_fetched(stages, fetched, pass, tile, values);
+    // Small teams that drift apart scatter their accesses, which costs about 3%.
+    if (Tile::packs == small_tile && blockDim.y > 2) __syncthreads();
   };
   if constexpr (Tile::aligned) {
-    const auto copy = [&](Index of_row) {
+    const auto copy = [&](unsigned of_row) {
       extern __shared__ uint4 summing_memory[];
       char* free = reinterpret_cast<char*>(summing_memory) + Sums::bytes;
       return fetch(of_row, CopyingTile<Tile::packs>(detail::Tile<Tile::packs, true>(tile), &free));
     };
     auto next = copy(row);
     ROWFUSE_NO_UNROLL
-    for (; row - in_warp < work.rows; row += step) {
+    for (; row - threadIdx.y < work.rows; row += step) {
       wait_for_copies();
       // Loads return in order, so a weight that came after the next row would wait for memory.
+      // Without the barriers, ptxas moves both towards their uses.
       const auto current = fetch_operands(next, tile, 0);
+      __syncwarp();
       next = copy(row + step);
+      __syncwarp();
       run(current);
     }
     wait_for_copies();
   } else {
     ROWFUSE_NO_UNROLL
-    for (; row - in_warp < work.rows; row += step) run(fetch(row, tile));
+    for (; row - threadIdx.y < work.rows; row += step) run(fetch(row, tile));
   }
   write_slot<count>(pass.across, tile, work.partials);
 }
