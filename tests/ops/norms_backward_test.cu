@@ -357,12 +357,6 @@ TEST(BackwardLimits, BadArgumentsAreRefusedByName) {
             .message());
   };
   const auto dw = job.dw.per_column();
-  const auto tall = rf::matrix(job.x.data(), Index{1} << 31, 0);
-  EXPECT_STREQ(rf::layer_norm_backward(
-                   tall, tall, rf::per_column(job.w.data(), 0), 0.0F,
-                   rf::gradients(tall, rf::per_column(dw.data(), 0), rf::per_column(dw.data(), 0)))
-                   .message(),
-               "input: has 2^31 rows or more to sum over");
   EXPECT_EQ(message(job.dy.matrix(4), 0.0F, dw), "dy: is 4 x 4, but the input is 2 x 8");
   EXPECT_EQ(message(x, -1.0F, dw), "eps: must be finite and not negative");
   EXPECT_EQ(message(x, rf::saved(job.db.per_row()), dw),

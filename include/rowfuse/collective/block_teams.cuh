@@ -59,6 +59,9 @@ class SquareRowTeam : public LaneTeam {
   static constexpr bool has_staging = false;
   static constexpr int width = 8;
 
+  /// The largest magnitude that this thread has to report, or 0.
+  float peak = 0;
+
   [[nodiscard]] ROWFUSE_DEVICE int lanes() const { return width; }
 };
 

@@ -133,6 +133,11 @@ template <class... Ts>
 inline constexpr bool any_grouped<Tuple<Ts...>> = ((Ts::group_cols > 0) || ...);
 
 template <class Stages>
+inline constexpr bool any_records_peak = false;
+template <class... Ts>
+inline constexpr bool any_records_peak<Tuple<Ts...>> = (Ts::records_peak || ...);
+
+template <class Stages>
 inline constexpr int transposing_stages = 0;
 template <class... Ts>
 inline constexpr int transposing_stages<Tuple<Ts...>> = (0 + ... + int{Ts::transposes});

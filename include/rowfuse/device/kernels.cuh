@@ -86,6 +86,7 @@ static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, Team, 
   if (index >= work.teams) return;
   // A shifting warp past the row's end would spend as many instructions as any other.
   if (!Tile::aligned && !any_reduces<Stages> && measuring_stages<Stages> == 0 &&
+      !any_records_peak<Stages> &&
       Tile::capacity(team.thread() / warp_size * warp_size) >= share.cols)
     return;
   typename Tile::Values values{};

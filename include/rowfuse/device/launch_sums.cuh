@@ -108,10 +108,8 @@ static cudaError_t launch_summing_pass(const Stages& stages, const Plan& plan, S
 template <class Stages>
 static Status launch_sums(const Stages& stages, Index rows, Index cols, const Plan& plan,
                           const LaunchOptions& options) {
-  if (rows >= IndexDivisor::limit)
-    return Status::failure(StatusCode::unsupported, "input", "has 2^31 rows or more to sum over");
   const auto with = [&](void* memory) {
-    SumWork work{static_cast<unsigned>(rows),
+    SumWork work{rows,
                  RowWidth(cols),
                  {static_cast<float*>(memory), 0, round_up(cols, pack_size)},
                  part_cols(plan, cols),

@@ -20,8 +20,7 @@ ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
 struct SumWork {
-  /// Under 2^31, which saves registers.
-  unsigned rows;
+  Index rows;
   RowWidth width;
   PartialSums partials;
   Index part_cols;
@@ -105,18 +104,18 @@ static __global__ void __launch_bounds__(max_team_size, 1)
   constexpr int count = column_sums_of<Stages>;
   Team team;
   const Tile tile(static_cast<int>(work.width.cols), team.thread(), team.lanes());
-  const unsigned step = gridDim.y * blockDim.y;
-  const auto cursors_of_row = [&](unsigned row) {
+  const Index step = Index{gridDim.y} * blockDim.y;
+  const auto cursors_of_row = [&](Index row) {
     return cursors_at(stages, {row, tile.first_col(), work.width.cols}, row < work.rows);
   };
-  const auto fetch = [&](unsigned row, const auto& by) {
+  const auto fetch = [&](Index row, const auto& by) {
     const auto cursors = cursors_of_row(row);
     const auto fetched = fetch_operands(open_operands(cursors), by, 0);
     if (row < work.look_ahead.teams) prefetch_ahead(cursors, tile, work.look_ahead);
     return fetched;
   };
 
-  unsigned row = blockIdx.y * blockDim.y + threadIdx.y;
+  Index row = Index{blockIdx.y} * blockDim.y + threadIdx.y;
   if (row < work.rows) prefetch_operands(cursors_of_row(row), tile, /*weights=*/row == 0);
   take_turn();
   write_padding(stages, work.pads);
@@ -132,7 +131,7 @@ static __global__ void __launch_bounds__(max_team_size, 1)
     if (Tile::packs == small_tile && blockDim.y > 2) __syncthreads();
   };
   if constexpr (Tile::aligned) {
-    const auto copy = [&](unsigned of_row) {
+    const auto copy = [&](Index of_row) {
       extern __shared__ uint4 summing_memory[];
       char* free = reinterpret_cast<char*>(summing_memory) + Sums::bytes;
       return fetch(of_row, CopyingTile<Tile::packs>(detail::Tile<Tile::packs, true>(tile), &free));
@@ -142,11 +141,11 @@ static __global__ void __launch_bounds__(max_team_size, 1)
     for (; row - threadIdx.y < work.rows; row += step) {
       wait_for_copies();
       // Loads return in order, so a weight that came after the next row would wait for memory.
-      // Without the barriers, ptxas moves both towards their uses.
+      // The barriers keep ptxas from moving it there. Two packs copy theirs, and lose by them.
       const auto current = fetch_operands(next, tile, 0);
-      __syncwarp();
+      if (Tile::packs == large_tile) __syncwarp();
       next = copy(row + step);
-      __syncwarp();
+      if (Tile::packs == large_tile) __syncwarp();
       run(current);
     }
     wait_for_copies();

@@ -30,6 +30,24 @@ struct TransposeWork {
 inline constexpr int rows_per_turn = max_team_size / SquareRowTeam::width;
 static_assert(2 * rows_per_turn == block_side);
 
+/// Waits until the square is whole. That barrier also serves its amax.
+template <class S>
+ROWFUSE_DEVICE void finish_square([[maybe_unused]] const S& stage,
+                                  [[maybe_unused]] const SquareRowTeam& team) {
+  if constexpr (leaves_peak_to_square<S>) {
+    __shared__ float peaks[max_team_warps];
+    const unsigned thread = threadIdx.y * SquareRowTeam::width + threadIdx.x;
+    const float of_warp = merge_warp(team.peak, AbsMax{});
+    if (thread % warp_size == 0) peaks[thread / warp_size] = of_warp;
+    __syncthreads();
+    if (thread >= warp_size) return;
+    const float peak = merge_warp(peaks[thread % max_team_warps], AbsMax{});
+    if (thread == 0 && exact::to_bits(peak) > 0) raise_scale(amax_of(stage), peak);
+  } else {
+    __syncthreads();
+  }
+}
+
 /// The squares of a strip of rows lie along x.
 template <class Tile, class Stages>
 static __global__ void __launch_bounds__(max_team_size, 2)
@@ -78,7 +96,7 @@ static __global__ void __launch_bounds__(max_team_size, 2)
   if (first_row + rows_per_turn < work.rows) run(second);
   if (pass.measuring) return;
 
-  __syncthreads();
+  finish_square(transposer_of(stages), team);
   const Tile down = tile_of(work.rows - first_row);
   ROWFUSE_UNROLL
   for (int turn = 0; turn < 2; ++turn) {

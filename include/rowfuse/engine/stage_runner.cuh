@@ -158,7 +158,7 @@ ROWFUSE_HOST_DEVICE void apply_stage(const S& stage, const State& state, const F
     if (S::largest > 0 && decoded) saturate_finite(narrowed, S::largest);
     if (!pass.measuring) {
       run_sink(stage, state, fetched, pass, own, narrowed);
-      if constexpr (S::records_peak) record_peak(stage, fetched, own, values);
+      if constexpr (S::records_peak) record_peak(stage, fetched, pass, own, values);
     } else if constexpr (S::measures && !Pass::Team::holds_square) {
       measure_tile(stage, fetched, pass.team, own, narrowed);
     }
