@@ -175,8 +175,8 @@ static __global__ void __launch_bounds__(max_team_size, 1)
   take_turn();
   write_padding(stages, work.pads);
   const Index slot = blockIdx.y;
-  const Index end =
-      min((team.first_part() + work.own_parts) * work.part_cols, work.partials.stride);
+  const Index end = min(round_up((team.first_part() + work.own_parts) * work.part_cols, pack_size),
+                        work.partials.stride);
   for (int k = 0; k < count; ++k) {
     for (Index col = team.first_part() * work.part_cols + threadIdx.x; col < end; col += blockDim.x)
       work.partials.of(k, slot)[col] = 0.0F;
