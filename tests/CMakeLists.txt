@@ -2,8 +2,9 @@ FetchContent_MakeAvailable(GTest)
 find_package(CUDAToolkit REQUIRED)
 include(GoogleTest)
 
-add_library(test_support STATIC support/checks.cpp support/late_producer.cu support/memory.cpp
-            support/quantized.cpp)
+add_library(test_support STATIC support/checks.cpp support/cluster_limit.cpp
+            support/late_producer.cu support/memory.cpp support/quantized.cpp)
+target_link_options(test_support INTERFACE LINKER:--wrap=cudaOccupancyMaxPotentialClusterSize)
 target_link_libraries(test_support PUBLIC rowfuse_development GTest::gtest_main CUDA::toolkit)
 # Optimizing the host code would take longer than the tests run.
 target_compile_options(test_support INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Og>)

@@ -13,6 +13,10 @@ rf::Status narrow(Rows x, rf::Matrix<__nv_fp4_e2m1> fp4, rf::Matrix<__nv_fp6_e2m
                      rf::chain(x, fp6, rf::quantize_mx(fp4, rf::per_group(scales, 1))));
 }
 
+rf::Status measure(Rows x, rf::Matrix<__nv_fp8_e4m3> codes, rf::PerTensor<float> scale) {
+  return rf::convert(x, rf::quantize_per_tensor(codes, scale));
+}
+
 rf::Status transpose(Rows x, rf::Matrix<__nv_fp8_e4m3> codes, rf::ScalingState state) {
   const rf::Status status =
       rf::convert(x, rf::with_transposed(rf::quantize_delayed(codes, state, 0), codes));

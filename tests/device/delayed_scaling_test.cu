@@ -6,6 +6,7 @@
 #include <rowfuse/stages/amax.cuh>
 
 #include "../support/graph.h"
+#include "../support/late_producer.cuh"
 #include "../support/run.cuh"
 
 namespace {
@@ -134,6 +135,18 @@ TEST_F(DelayedScaling, OneLaunchFollowsBothRulesForHundredsOfTensors) {
       }
     }
   }
+}
+
+TEST_F(DelayedScaling, NoAmaxIsReadBeforeTheProducerHasFinished) {
+  const Buffer<float> memory(Place::gpu, State::size_for(1, 1));
+  const State state(memory.data(), 1, 1);
+  ASSERT_TRUE(succeeded(rf::start_scaling<E4m3>(state, 0, 1)));
+  finish_kernels();
+  after_late_producer(
+      state.row(State::amax_row), 1,
+      [&](cudaStream_t stream) { EXPECT_TRUE(succeeded(rf::update_scales(state, {}, stream))); },
+      896);
+  EXPECT_EQ(memory.values()[0], 2);
 }
 
 TEST(DelayedScalingLimits, BadArgumentsAreRefused) {

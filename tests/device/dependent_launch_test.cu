@@ -27,15 +27,17 @@ TEST_F(DependentLaunch, NothingIsReadBeforeTheProducerHasFinished) {
 }
 
 TEST_F(DependentLaunch, NeitherPassOfAComputedScaleRunsEarly) {
-  const Buffer<float> x(Place::gpu, 4096);
-  const Buffer<E5m2> q(Place::gpu, x.size());
-  const Buffer<float> scale(Place::gpu, 1);
-  after_late_producer(x.data(), x.size(), [&](cudaStream_t stream) {
-    EXPECT_TRUE(succeeded(
-        rf::convert(x.matrix(64),
-                    rf::quantize_per_tensor(q.matrix(64), rf::per_tensor(scale.data())), stream)));
-  });
-  EXPECT_EQ(q.values(), Values(x.size(), 57344));
+  for (const Index size : {4096, 1 << 17}) {
+    const Buffer<float> x(Place::gpu, size);
+    const Buffer<E5m2> q(Place::gpu, x.size());
+    const Buffer<float> scale(Place::gpu, 1);
+    after_late_producer(x.data(), x.size(), [&](cudaStream_t stream) {
+      EXPECT_TRUE(succeeded(rf::convert(
+          x.matrix(64), rf::quantize_per_tensor(q.matrix(64), rf::per_tensor(scale.data())),
+          stream)));
+    });
+    EXPECT_EQ(q.values(), Values(x.size(), 57344));
+  }
 }
 
 TEST_F(DependentLaunch, NothingIsWrittenOrReleasedBeforeTheProducerHasFinished) {

@@ -70,6 +70,20 @@ TEST(Grid, OnlyFewCostlyRowsAreSpreadOverClusters) {
   EXPECT_EQ(cluster_size(100000, 16384), 1);
 }
 
+TEST(Grid, PartsOfFewRereadRowsAreCut) {
+  const auto blocks = [](Index rows, Index cols, int most) {
+    const detail::Grid grid = detail::with_cut_parts(
+        detail::grid_of_rows(rows, cols, rf::plan_for(cols), false), most, 132);
+    EXPECT_EQ(grid.parts, rf::plan_for(cols).parts << grid.cuts);
+    return grid.parts;
+  };
+  EXPECT_EQ(blocks(1, 9001, 16), 8);
+  EXPECT_EQ(blocks(1, 9001, 2), 2);
+  EXPECT_EQ(blocks(18, 24741, 16), 4);
+  EXPECT_EQ(blocks(100, 24741, 16), 2);
+  EXPECT_EQ(blocks(1, 300001, 16), 32);
+}
+
 TEST(Grid, OnlyLargeInputsThatFillTheirLanesAreDoubled) {
   const auto threads = [](Index rows, Index cols) {
     return detail::doubled_if_it_pays(detail::grid_of_rows(rows, cols, rf::plan_for(cols), true),

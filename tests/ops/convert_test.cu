@@ -22,10 +22,31 @@ void check_every_width(Place place) {
   }
 }
 
+/// Enough values for the kernels that shift packs, with a gap that keeps the rows from joining.
+template <class From, class To>
+void check_large_slices(Place place) {
+  for (const Index cols : {1, 3, 5, 21, 127, 128, 513, 4099}) {
+    const Index rows = (1 << 18) / cols + 1;
+    const Buffer<From> x(place, random_values(rows * (cols + 1), 1, 0, 100));
+    const Buffer<To> y(place, rows * cols);
+    run(place, rf::recipe::convert(rf::matrix(x.data(), rows, cols, cols + 1), y.matrix(cols)));
+    const Values all = values_of(elements_of<To>(x.values()));
+    Values expected;
+    for (Index i = 0; i < y.size(); ++i) expected.push_back(all[i + i / cols]);
+    EXPECT_TRUE(identical(y.values(), expected)) << cols;
+  }
+}
+
 TEST_P(Convert, NarrowsAndWidensAtEveryWidth) {
   check_every_width<float, Bf16>(place());
   check_every_width<__half, E4m3>(place());
   check_every_width<E5m2, float>(place());
+}
+
+TEST_P(Convert, LargeSlices) {
+  check_large_slices<float, Bf16>(place());
+  check_large_slices<__half, E4m3>(place());
+  check_large_slices<E5m2, float>(place());
 }
 
 TEST_P(Convert, OneLongRow) {

@@ -4,6 +4,7 @@
 
 #include "../support/gradients.h"
 #include "../support/images.cuh"
+#include "../support/late_producer.cuh"
 #include "../support/run.cuh"
 
 namespace {
@@ -85,6 +86,35 @@ TEST_F(GroupNormBackward, TheBiasAloneAndNoSamples) {
     finish_kernels();
     EXPECT_EQ(db.values(), samples == 0 ? Values(2, 0) : (Values{9, 12}));
   }
+}
+
+TEST_F(GroupNormBackward, NothingIsReadBeforeTheProducerHasFinished) {
+  const Shape shape{2, 16, 64, 4};
+  const Buffer<float> ones(Place::gpu, shape.size());
+  const auto of_groups = rf::per_row(ones.data(), shape.samples * shape.groups);
+  const auto check = [&](auto last) {
+    const auto x = shape.over<decltype(last)::value>(ones);
+    const Buffer<float> dx(Place::gpu, shape.size());
+    const Buffer<float> dw(Place::gpu, shape.channels);
+    const Buffer<Bf16> db(Place::gpu, shape.channels);
+    const Buffer<Bf16> w(Place::gpu, Values(shape.channels, 1));
+    const Buffer<char> scratch(Place::gpu,
+                               rf::group_norm_backward_workspace_bytes(x, shape.groups));
+    after_late_producer(ones.data(), ones.size(), [&](cudaStream_t stream) {
+      rf::LaunchOptions options(stream);
+      options.workspace = scratch.data();
+      options.workspace_bytes = scratch.size();
+      EXPECT_TRUE(succeeded(rf::group_norm_backward(
+          x, x, shape.groups, rf::affine(w.per_column(), w.per_column()), rf::none,
+          rf::saved(of_groups, of_groups),
+          rf::gradients(shape.over<decltype(last)::value>(dx), dw.per_column(), db.per_column()),
+          options)));
+    });
+    EXPECT_EQ(dx.values(), Values(shape.size(), 0));
+    EXPECT_EQ(db.values(), Values(shape.channels, 128));
+  };
+  check(std::true_type{});
+  check(std::false_type{});
 }
 
 TEST(ActivationStages, HaveDerivatives) {

@@ -203,7 +203,7 @@ TEST_P(Norms, LayoutChangesNoBit) {
 // Few rows are spread over clusters and many are not, so this also compares those two.
 TEST_P(Norms, BatchSizeChangesNoBit) {
   const Index rows = place() == Place::gpu ? 600 : 20;
-  for (const Index cols : {128, 4096, 4864, 16384}) {
+  for (const Index cols : {128, 4096, 4864, 9001, 16384}) {
     const Norm norm = norm_for(cols, 1e-5);
     const Buffer<float> x(place(), random_values(rows * cols, 1));
     const Values expected = normalized(place(), norm, x.values());

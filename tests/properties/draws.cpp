@@ -13,7 +13,8 @@ std::int64_t Draws::up_to(std::int64_t most) {
 
 Shape Draws::shape() {
   const bool huge = one_in(4000);
-  const std::int64_t values = huge ? 5 << 20 : one_in(60) ? 1 << 18 : one_in(3) ? 1 << 14 : 1 << 11;
+  const bool large = one_in(60);
+  const std::int64_t values = huge ? 5 << 20 : large ? 3 << 17 : one_in(3) ? 1 << 14 : 1 << 11;
   std::int64_t cols = up_to(std::min<std::int64_t>(2 * values, 1 << 20));
   if (huge) cols += 64;  // The references take a minute over millions of short rows.
   // Kernels change at powers of two, and most are for whole packs.

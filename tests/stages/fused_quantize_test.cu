@@ -104,18 +104,20 @@ TEST_F(FusedQuantizeOnGpu, RoundingBeforeTheQuantizerGivesTheBytesOfThreeCalls) 
 }
 
 TEST_F(FusedQuantizeOnGpu, EachReplayOfAGraphMeasuresAfresh) {
-  const Buffer<float> x(Place::gpu, 4096);
-  const Coded<E4m3> q(Place::gpu, tensor, 4, 1024);
-  const Graph graph([&](cudaStream_t stream) {
-    EXPECT_TRUE(succeeded(
-        rf::convert(x.matrix(1024),
-                    rf::quantize_per_tensor(q.codes(), rf::per_tensor(q.scales.data())), stream)));
-  });
-  EXPECT_EQ(graph.nodes(), 3U);
-  for (const double deviation : {100.0, 0.01}) {
-    x.write(elements_of<float>(random_values(4096, 1, 0, deviation)));
-    graph.replay();
-    q.expect_quantized(x.values());
+  for (const Index rows : {4, 65}) {
+    const Buffer<float> x(Place::gpu, rows * 1024);
+    const Coded<E4m3> q(Place::gpu, tensor, rows, 1024);
+    const Graph graph([&](cudaStream_t stream) {
+      EXPECT_TRUE(succeeded(rf::convert(
+          x.matrix(1024), rf::quantize_per_tensor(q.codes(), rf::per_tensor(q.scales.data())),
+          stream)));
+    });
+    EXPECT_LE(graph.nodes(), 3U);
+    for (const double deviation : {100.0, 0.01}) {
+      x.write(elements_of<float>(random_values(x.size(), 1, 0, deviation)));
+      graph.replay();
+      q.expect_quantized(x.values());
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 #include <rowfuse/stages/indexed.cuh>
 
 #include "../support/coded.cuh"
+#include "../support/late_producer.cuh"
 #include "../support/run.cuh"
 
 namespace {
@@ -106,6 +107,23 @@ TEST_P(Indexed, APagedCacheWithGroups) {
       place(), {{reference::e4m3}, reference::Rule::peak, 1, 32},
       [](auto& q) { return rf::quantize_per_group<32>(q.codes(), q.groups()); },
       [](auto& q) { return rf::dequantize_per_group<32>(q.codes(), q.groups()); });
+}
+
+using IndexedLaunch = GpuTest;
+
+TEST_F(IndexedLaunch, NoIndexIsReadBeforeTheProducerHasFinished) {
+  const Buffer<float> x(Place::gpu, Values(64, 3));
+  const Buffer<float> y(Place::gpu, 64);
+  const Buffer<std::int64_t> slot(Place::gpu, 1);
+  // The index is -1 until the producer makes it 0.
+  after_late_producer(
+      reinterpret_cast<float*>(slot.data()), 2,
+      [&](cudaStream_t stream) {
+        EXPECT_TRUE(succeeded(rf::convert(rf::gather(x.matrix(64), rf::row_index(slot.data(), 1)),
+                                          y.matrix(64), stream)));
+      },
+      0);
+  EXPECT_EQ(y.values(), x.values());
 }
 
 }  // namespace

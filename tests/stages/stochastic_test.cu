@@ -5,6 +5,7 @@
 
 #include "../support/coded.cuh"
 #include "../support/graph.h"
+#include "../support/late_producer.cuh"
 #include "../support/run.cuh"
 
 namespace {
@@ -106,6 +107,27 @@ TEST_F(StochasticOnGpu, ReplaysDifferAndARestoredStateRepeats) {
     }
   }
   EXPECT_STREQ(rf::advance_offset(nullptr).message(), "state: is null or misaligned");
+}
+
+TEST_F(StochasticOnGpu, NoStateIsReadBeforeTheProducerHasFinished) {
+  const Buffer<float> x(Place::gpu, random_values(5000, 1));
+  const Buffer<Bf16> y(Place::gpu, x.size());
+  const Buffer<rf::RandomState> state(Place::gpu, 1);
+  state.write({{seed, 0}});
+  auto* const offset = reinterpret_cast<float*>(&state.data()->offset);
+  for (const int step : {0, 1}) {
+    after_late_producer(
+        offset, 2,
+        [&](cudaStream_t stream) {
+          if (step == 1) {
+            EXPECT_TRUE(succeeded(rf::advance_offset(state.data(), stream)));
+          }
+          EXPECT_TRUE(succeeded(rf::convert(
+              x.matrix(5000), rf::store(y.matrix(5000), rf::stochastic(state.data())), stream)));
+        },
+        0);
+    EXPECT_TRUE(identical(y.values(), rounded(x.values(), reference::bf16, step)));
+  }
 }
 
 }  // namespace

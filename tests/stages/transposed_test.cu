@@ -19,8 +19,9 @@ using reference::transpose;
 ON_HOST_AND_GPU(Transposed);
 
 constexpr Index everything = reference::whole_axis;
-constexpr rf::Axis transposed_shapes[] = {{1, 1},    {3, 130},   {32, 7168}, {129, 127},
-                                          {136, 64}, {256, 384}, {1001, 40}, {72, 1032}};
+constexpr rf::Axis transposed_shapes[] = {{1, 1},     {3, 130},   {32, 7168}, {129, 127},
+                                          {136, 64},  {256, 384}, {1001, 40}, {72, 1032},
+                                          {389, 341}, {360, 392}, {3, 44001}};
 
 double peak_of(const Values& values) {
   double peak = 0;

@@ -9,8 +9,8 @@
 namespace support {
 
 /// Fills `data` with NaN, then queues `consume` behind a kernel that releases it at once and writes
-/// ones 100 us later. All of it runs as a graph, so that the launches follow each other closely.
+/// `value` 100 us later. All of it runs as a graph, so that the launches follow each other closely.
 void after_late_producer(float* data, std::int64_t count,
-                         const std::function<void(cudaStream_t)>& consume);
+                         const std::function<void(cudaStream_t)>& consume, float value = 1);
 
 }  // namespace support

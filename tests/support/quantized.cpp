@@ -53,7 +53,7 @@ std::vector<Sample> samples_for(const reference::Recipe& recipe, bool large) {
   std::vector<std::pair<int, int>> shapes = {
       {1, 1},     {3, 7},     {70, 8},  {5, 16},   {37, 24},  {1, 80},   {9, 64},   {37, 128},
       {130, 129}, {129, 264}, {7, 522}, {5, 1032}, {2, 4104}, {2, 9001}, {2, 16392}};
-  if (large) shapes.emplace_back(1023, 4200);
+  if (large) shapes.insert(shapes.end(), {{16, 4096}, {65, 4099}, {12500, 21}, {1023, 4200}});
   std::vector<Sample> samples;
   for (const auto& [rows, cols] : shapes) {
     Values values = random_values(std::int64_t{rows} * cols, cols);

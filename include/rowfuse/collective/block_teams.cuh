@@ -54,10 +54,11 @@ class LaneTeam : public DeviceTeam<LaneTeam> {
 };
 
 /// The lanes that hold one row of a square that is transposed.
+template <int Width>
 class SquareRowTeam : public LaneTeam {
  public:
   static constexpr bool has_staging = false;
-  static constexpr int width = 8;
+  static constexpr int width = Width;
 
   /// The largest magnitude that this thread has to report, or 0.
   float peak = 0;
@@ -147,7 +148,7 @@ inline constexpr int max_threads_of_shared_block = 2 * SharingTeam::max_size;
 /// A whole block on a square of 128 rows, with four lanes to each row.
 class SquareTeam : public DeviceTeam<SquareTeam> {
  public:
-  static constexpr bool holds_square = true;
+  static constexpr bool holds_scope = true;
   static constexpr int lanes_per_row = 4;
 
   [[nodiscard]] ROWFUSE_DEVICE int lanes() const { return lanes_per_row; }

@@ -134,7 +134,7 @@ class ClusterExchange {
 /// The grid's y dimension, which is short, goes on in z.
 ROWFUSE_DEVICE Index cluster_index() { return blockIdx.z * gridDim.y + blockIdx.y; }
 
-/// The grid's x dimension is one cluster, of 2 blocks or more.
+/// The grid's x dimension is one cluster.
 template <class Team>
 class ClusterLayout : public DeviceTeam<Team> {
  public:

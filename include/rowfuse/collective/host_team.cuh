@@ -11,7 +11,7 @@ namespace detail {
 class HostTeam {
  public:
   static constexpr bool on_host = true;
-  static constexpr bool holds_square = false;
+  static constexpr bool holds_scope = false;
   static constexpr bool has_staging = false;
 
   ROWFUSE_HOST_DEVICE HostTeam(int size, int parts) : size_(size), parts_(parts) {}

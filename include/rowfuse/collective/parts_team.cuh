@@ -43,11 +43,25 @@ class WideTeam : public ClusterLayout<WideTeam> {
   GridExchange grid_;
 };
 
-/// The same blocks, where each reads one part after another.
+/// One block, or a cluster with a block for each part.
+class BlocksTeam : public ClusterLayout<BlocksTeam> {
+ public:
+  template <class State, class Statistic>
+  ROWFUSE_DEVICE State merge(State state, const Statistic& statistic) {
+    state = block_.merge(state, statistic);
+    return gridDim.x > 1 ? cluster_.merge_runs(state, statistic, /*of_warps=*/false) : state;
+  }
+
+ private:
+  LeanBlockTeam block_;
+  ClusterExchange cluster_{gridDim.x > 1};
+};
+
+/// The blocks of a row, where each reads one part after another.
 class PartsTeam {
  public:
   static constexpr bool on_host = false;
-  static constexpr bool holds_square = false;
+  static constexpr bool holds_scope = false;
 
   ROWFUSE_DEVICE PartsTeam(int own_parts, Mailboxes* boxes)
       : cluster_(gridDim.x > 1 && boxes == nullptr), grid_(boxes), own_parts_(own_parts) {}

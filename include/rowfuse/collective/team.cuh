@@ -30,8 +30,8 @@ template <class Team>
 class DeviceTeam {
  public:
   static constexpr bool on_host = false;
-  /// Holds a square of `block_side` rows and columns, not one row.
-  static constexpr bool holds_square = false;
+  /// Holds all that shares a scale, not one row: a square of `block_side`, or a tensor.
+  static constexpr bool holds_scope = false;
   /// Whether a kernel with misaligned packs has the shared memory of staged_store.cuh.
   static constexpr bool has_staging = true;
 

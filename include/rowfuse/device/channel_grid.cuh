@@ -59,7 +59,10 @@ struct ChannelGrid {
   /// share a thread's fixed work.
   [[nodiscard]] ChannelGrid for_writing() const {
     ChannelGrid grid = *this;
-    grid.set_run(samples * pixels * slabs >= min_blocks_for_long_runs * height * 8 ? 8 : 4);
+    const Index runs_of_one = samples * pixels * slabs / height;
+    grid.set_run(runs_of_one >= 8 * min_blocks_for_long_runs ? 8
+                 : runs_of_one >= min_blocks_for_long_runs   ? 4
+                                                             : 2);
     return grid;
   }
 
@@ -88,6 +91,12 @@ struct ChannelGrid {
     by_chunks = IndexDivisor(chunks);
   }
 };
+
+/// A team for each group of each sample, with up to `jobs` threads. Small teams share a block.
+constexpr Grid grid_of_groups(Index groups, Index jobs) {
+  const auto size = static_cast<int>(team_size_for(std::min<Index>(jobs, max_team_size)));
+  return {size, size <= warp_size ? 4 * warp_size / size : 1, 1, 1, groups, 1};
+}
 
 }  // namespace detail
 ROWFUSE_NAMESPACE_END

@@ -146,15 +146,17 @@ template <class T, class Weight, class Bias>
 ChannelAffine(ChannelWork<T>, Weight, Bias, SavedFor<true, float>)
     -> ChannelAffine<T, Weight, Bias>;
 
-/// A block for each group of each sample.
+/// A team for each group of each sample.
 template <class T, class Weight, class Bias>
 static __global__ void __launch_bounds__(max_team_size)
     channel_lines_kernel(const __grid_constant__ ChannelAffine<T, Weight, Bias> job) {
   release_next_kernel();
   const ChannelWork<T>& work = job.work;
   const ChannelGrid& grid = work.grid;
-  const unsigned sample = blockIdx.x / grid.groups;
-  const auto group = static_cast<int>(blockIdx.x % grid.groups);
+  AnyTeam team;
+  const auto index = static_cast<unsigned>(team.index());
+  const unsigned sample = index / grid.groups;
+  const auto group = static_cast<int>(index % grid.groups);
   const int first_slab = group * grid.group_channels / grid.slab;
   const int last_slab = ((group + 1) * grid.group_channels - 1) / grid.slab;
   const double inverse_count = 1 / static_cast<double>(grid.pixels * grid.group_channels);
@@ -178,13 +180,13 @@ static __global__ void __launch_bounds__(max_team_size)
          chunk += static_cast<int>(blockDim.x))
       total = total + partials[chunk];
   }
-  total = AnyTeam{}.merge(total, AddSums{});
+  total = team.merge(total, AddSums{});
   if (channel >= end) return;
   const auto moments = WideMoments::of(total, cast_scalar<double>(pivot), inverse_count, work.eps);
   const GroupLine line(moments);
   if (threadIdx.x == 0 && job.saved.mean.data() != nullptr) {
-    job.saved.mean.data()[blockIdx.x] = moments.mean();
-    job.saved.inverse_deviation.data()[blockIdx.x] = moments.inverse_deviation();
+    job.saved.mean.data()[index] = moments.mean();
+    job.saved.inverse_deviation.data()[index] = moments.inverse_deviation();
   }
   while (true) {
     const float terms[] = {line.prescale, line.centre, exact::mul(line.slope, affine.slope),
@@ -253,6 +255,7 @@ static __global__ void __launch_bounds__(ChannelGrid::threads, Job::has_dy ? 2 :
     if (done > 0) loaded = load(done);
     ROWFUSE_UNROLL
     for (int j = 0; j < batch; ++j) {
+      if (j == batch / 2 && j == grid.run) return;
       typename Tile::Values values = {with_items(loaded, [&](const auto&... inputs) {
         return job.map(terms, ::cuda::std::make_integer_sequence<int, Job::count>{}, inputs[j]...);
       })};

@@ -1,4 +1,4 @@
-// Which kernel serves a launch. A pipeline that reduces has ten, and any other up to four. One
+// Which kernel serves a launch. A pipeline that reduces has ten, and any other up to six. One
 // that takes two passes runs the same kernel twice, after a small one that resets its scales.
 #pragma once
 
@@ -6,6 +6,7 @@
 
 #include "../core/config.cuh"
 #include "../core/stage.cuh"
+#include "../engine/element_tile.cuh"
 #include "enqueue.cuh"
 #include "grid.cuh"
 #include "kernel_facts.cuh"
@@ -16,10 +17,10 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
-template <int Packs, bool Aligned, class Team, class Stages>
+template <class Tile, class Team, class Stages>
 static Kernel* in_registers() {
-  static Kernel kernel{register_kernel<Tile<Packs, Aligned>, Team, Stages>,
-                       std::is_base_of_v<ClusterLayout<Team>, Team>, !Aligned};
+  static Kernel kernel{register_kernel<Tile, Team, Stages>,
+                       std::is_base_of_v<ClusterLayout<Team>, Team>, Tile::shifts};
   return &kernel;
 }
 
@@ -52,18 +53,21 @@ static Status launch_passes([[maybe_unused]] const Stages& stages,
 
 template <class Stages>
 static Kernels kernels_of_segments(const Grid& grid, bool aligned) {
-  if (!aligned) return {in_registers<small_tile, false, AnyTeam, Stages>()};
-  if constexpr (gains_from_large_tiles(column_cost<Stages>)) {
-    if (grid.packs == large_tile) return {in_registers<large_tile, true, AnyTeam, Stages>()};
+  if (!aligned) {
+    return {grid.packs == 1 ? in_registers<ElementTile, AnyTeam, Stages>()
+                            : in_registers<Tile<small_tile, false>, AnyTeam, Stages>()};
   }
-  return {grid.packs == 1 ? in_registers<1, true, AnyTeam, Stages>()
-                          : in_registers<small_tile, true, AnyTeam, Stages>()};
+  if constexpr (gains_from_large_tiles(column_cost<Stages>)) {
+    if (grid.packs == large_tile) return {in_registers<Tile<large_tile, true>, AnyTeam, Stages>()};
+  }
+  return {grid.packs == 1 ? in_registers<Tile<1, true>, AnyTeam, Stages>()
+                          : in_registers<Tile<small_tile, true>, AnyTeam, Stages>()};
 }
 
 /// For rows that take more than a warp, or four packs.
 template <class Stages>
 static Kernels kernels_of_wide_rows(const Plan& plan, const Grid& grid, bool aligned) {
-  Kernel* const block = in_registers<large_tile, true, LeanBlockTeam, Stages>();
+  Kernel* const block = in_registers<Tile<large_tile, true>, LeanBlockTeam, Stages>();
   if (plan.packs_per_thread == large_tile) {
     Kernel* const reread = aligned ? rereading<true, Stages>() : rereading<false, Stages>();
     // Rereading a row that fits sums it in the same order.
@@ -71,27 +75,28 @@ static Kernels kernels_of_wide_rows(const Plan& plan, const Grid& grid, bool ali
     return {plan.parts > 1 ? reread : block, wide<Stages>()};
   }
   if (grid.packs == large_tile) return {block};
-  if (grid.teams_per_block > 1) return {in_registers<small_tile, true, SharingTeam, Stages>()};
+  if (grid.teams_per_block > 1)
+    return {in_registers<Tile<small_tile, true>, SharingTeam, Stages>()};
   return {plan.threads_per_row <= HalfBlockTeam::max_size
-              ? in_registers<small_tile, true, HalfBlockTeam, Stages>()
-              : in_registers<small_tile, true, BlockTeam, Stages>(),
-          in_registers<small_tile, true, ClusterTeam, Stages>()};
+              ? in_registers<Tile<small_tile, true>, HalfBlockTeam, Stages>()
+              : in_registers<Tile<small_tile, true>, BlockTeam, Stages>(),
+          in_registers<Tile<small_tile, true>, ClusterTeam, Stages>()};
 }
 
 template <class Stages>
 static Kernels choose_kernels([[maybe_unused]] const Plan& plan, [[maybe_unused]] const Grid& grid,
                               bool aligned) {
   if constexpr (runs_in_squares<Stages>) {
-    return {aligned ? in_registers<large_tile, true, SquareTeam, Stages>()
-                    : in_registers<large_tile, false, SquareTeam, Stages>()};
+    return {aligned ? in_registers<Tile<large_tile, true>, SquareTeam, Stages>()
+                    : in_registers<Tile<large_tile, false>, SquareTeam, Stages>()};
   } else if constexpr (any_reduces<Stages>) {
     const bool small = plan.packs_per_thread == small_tile;
-    if (small && !aligned) return {in_registers<small_tile, false, AnyLeanTeam, Stages>()};
+    if (small && !aligned) return {in_registers<Tile<small_tile, false>, AnyLeanTeam, Stages>()};
     if constexpr (!any_keeps_row<Stages>) {
       if (!small || plan.threads_per_row > warp_size)
         return kernels_of_wide_rows<Stages>(plan, grid, aligned);
     }
-    return {in_registers<small_tile, true, LaneTeam, Stages>()};
+    return {in_registers<Tile<small_tile, true>, LaneTeam, Stages>()};
   } else {
     return kernels_of_segments<Stages>(grid, aligned);
   }

@@ -22,6 +22,8 @@ inline constexpr int min_segment_lanes = 8;
 /// A small input then waits for each thread's instructions in turn, so it is cut finer.
 inline constexpr Index max_values_for_single_packs = Index{1} << 18;
 inline constexpr Index tiny_segment = 1024;
+/// Packs that move element by element keep a multiprocessor busy, so they go to about all of them.
+inline constexpr Index blocks_of_single_elements = max_values_for_single_packs / min_cols_per_block;
 inline constexpr Index min_values_for_large_tiles = Index{1} << 22;
 /// The idle blocks that are added, at most, to zero the padding of scales.
 inline constexpr Index max_padding_blocks = 256;
@@ -51,19 +53,22 @@ struct Grid {
   Index padding_jobs = 0;
   /// If not 0, each team is one thread that takes so many short rows.
   int short_rows = 0;
+  /// As in `PartStarts`.
+  int cuts = 0;
 
   [[nodiscard]] constexpr int block_size() const { return team_size * teams_per_block; }
   [[nodiscard]] constexpr Index blocks() const { return divide_up(teams, teams_per_block); }
 };
 
+/// Teams share a block until it has `cols_per_block`, or is full.
 constexpr Grid make_grid(Index rows, Index cols, const Plan& plan, Index segments_per_row,
-                         bool can_share) {
+                         Index cols_per_block) {
   const int size = plan.threads_per_row;
   const Index cols_per_team = divide_up(cols, segments_per_row);
   const int most = std::min(max_threads_of_shared_block / size,
                             size > warp_size ? max_warps_teams_per_block : max_team_size);
   int teams = size < warp_size ? warp_size / size : 1;
-  while (can_share && teams * cols_per_team < min_cols_per_block && 2 * teams <= most) teams *= 2;
+  while (teams * cols_per_team < cols_per_block && 2 * teams <= most) teams *= 2;
   return {size,
           teams,
           segments_per_row,
@@ -77,7 +82,7 @@ constexpr Grid grid_of_rows(Index rows, Index cols, const Plan& plan, bool align
   // Warps that shift their packs have no instructions to spare for a barrier of their own.
   const bool can_share =
       plan.packs_per_thread == small_tile && (aligned || plan.threads_per_row <= warp_size);
-  return make_grid(rows, cols, plan, 1, can_share);
+  return make_grid(rows, cols, plan, 1, can_share ? min_cols_per_block : 0);
 }
 
 /// Whether a large input is held up by instructions, so that four packs should share a thread's
@@ -107,7 +112,7 @@ constexpr Plan with_fewer_idle_lanes(Plan plan, Index cols, int most_packs) {
 constexpr Grid grid_of_segments(Index rows, Index cols, ColumnCost column, bool aligned,
                                 bool raises) {
   const Index values = rows * cols;
-  const bool tiny = aligned && values <= max_values_for_single_packs;
+  const bool tiny = values <= max_values_for_single_packs;
   const Index width =
       divide_up(cols, std::max<Index>(divide_up(cols, tiny ? tiny_segment : max_segment), 1));
   const bool large =
@@ -120,7 +125,9 @@ constexpr Grid grid_of_segments(Index rows, Index cols, ColumnCost column, bool 
     plan = with_fewer_idle_lanes(plan, cols, large ? large_tile : small_tile);
   const Index segments = std::max<Index>(divide_up(cols, plan.capacity()), 1);
   const bool can_share = segments == 1 || plan.threads_per_row <= warp_size;
-  Grid grid = make_grid(rows, cols, plan, segments, can_share);
+  const Index cols_per_block =
+      tiny && !aligned ? values / blocks_of_single_elements : min_cols_per_block;
+  Grid grid = make_grid(rows, cols, plan, segments, can_share ? cols_per_block : 0);
   grid.whole_rows = false;
   return grid;
 }
@@ -154,7 +161,7 @@ inline constexpr int max_short_cols = 4;
 /// Where there are rows enough to fill the device, each thread takes several.
 constexpr Grid with_short_rows(Grid grid) {
   constexpr Index threads_to_fill = Index{1} << 19;
-  if (grid.team_size == 1 && grid.cols_per_team <= max_short_cols) {
+  if (grid.packs > 1 && grid.team_size == 1 && grid.cols_per_team <= max_short_cols) {
     grid.short_rows = static_cast<int>(std::clamp<Index>(grid.teams / threads_to_fill, 1, 8));
     grid.teams = divide_up(grid.teams, grid.short_rows);
   }
@@ -171,6 +178,20 @@ constexpr int cluster_size_for(const Grid& grid, ColumnCost column, int multipro
   while (2 * size <= most && grid.teams * 2 * size <= multiprocessors) size *= 2;
   const bool few_waves = grid.teams <= max_waves_to_spread * multiprocessors;
   return size == 1 && most > 1 && cost > 2 * min_cost_to_spread && few_waves ? 2 : size;
+}
+
+/// A few rows that are read again wait for their blocks' instructions, so their parts are halved
+/// while there are multiprocessors for more.
+constexpr Grid with_cut_parts(Grid grid, int most_parts, int multiprocessors) {
+  constexpr int min_threads = 2 * warp_size;
+  const Plan whole{Residence::registers, grid.team_size, large_tile, grid.parts};
+  const bool can_cut = grid.team_size > max_team_size / 2 && grid.cols_per_team <= whole.capacity();
+  while (can_cut && grid.team_size > min_threads && 2 * grid.parts <= most_parts &&
+         2 * grid.teams * grid.parts <= multiprocessors) {
+    grid.parts *= 2;
+    grid.team_size = max_team_size >> ++grid.cuts;
+  }
+  return grid;
 }
 
 /// Whether clusters should go on to further rows, for which they find their weights in L1. Else

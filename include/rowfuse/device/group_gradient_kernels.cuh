@@ -31,7 +31,9 @@ template <class Tile, class T, class Dy, class Forward>
 static __global__ void __launch_bounds__(ChannelGrid::threads, 2)
     pixel_sums_kernel(const __grid_constant__ PixelSumsWork<T, Dy, Forward> work) {
   constexpr int batch = Tile::aligned && sizeof(T) + sizeof(Dy) <= 4 ? 4 : 2;
+  using Words = Pack<float, sizeof(ChannelForward) / sizeof(float)>;  // It has no constructor.
   __shared__ Projection::State of_threads[pack_size][ChannelGrid::threads];
+  __shared__ Pack<Words, pack_size> of_channels[ChannelGrid::max_slab / pack_size];
   const ChannelGrid& grid = work.grid;
   // Backwards, so that the last step starts with what this one leaves in L2.
   const auto share = share_of_channels<Tile>(work.x, grid, gridDim.x - 1 - blockIdx.x);
@@ -41,15 +43,23 @@ static __global__ void __launch_bounds__(ChannelGrid::threads, 2)
   take_turn();
   if (share.sample >= grid.samples) return;
 
-  ChannelForward channels[pack_size];
+  auto x = share.run.template load<batch>(0);
+  auto dy = upstream.template load<batch>(0);
+  // The threads along y have the same channels, and each prepares one for all.
+  const int channel = share.channel + static_cast<int>(threadIdx.y);
+  if (threadIdx.y < pack_size) {
+    of_channels[threadIdx.x][static_cast<int>(threadIdx.y)] =
+        bits_as<Words>(work.forward.at(share.sample, min(channel, grid.channels - 1)));
+  }
+  __syncthreads();
+  const auto channels = bits_as<Pack<ChannelForward, pack_size>>(of_channels[threadIdx.x]);
   Projection::State sums[pack_size] = {};
-  ROWFUSE_UNROLL
-  for (int i = 0; i < pack_size; ++i)
-    channels[i] = work.forward.at(share.sample, min(share.channel + i, grid.channels - 1));
   ROWFUSE_NO_UNROLL
   for (int done = 0; done < share.run.count; done += batch) {
-    const auto x = share.run.template load<batch>(done);
-    const auto dy = upstream.template load<batch>(done);
+    if (done > 0) {
+      x = share.run.template load<batch>(done);
+      dy = upstream.template load<batch>(done);
+    }
     ROWFUSE_UNROLL
     for (int j = 0; j < batch; ++j) {
       if (done + j >= share.run.count) break;
@@ -67,7 +77,6 @@ static __global__ void __launch_bounds__(ChannelGrid::threads, 2)
     of_threads[i][threadIdx.y * blockDim.x + threadIdx.x] = sums[i];
   __syncthreads();
 
-  const int channel = share.channel + static_cast<int>(threadIdx.y);
   if (threadIdx.y >= pack_size || channel >= grid.channels) return;
   double dot = 0;
   double sum = 0;
@@ -83,8 +92,6 @@ static __global__ void __launch_bounds__(ChannelGrid::threads, 2)
 
 template <class Forward>
 struct GroupTermsWork {
-  static constexpr int threads = 256;
-
   Forward forward;
   int group_channels;
   float group_size;
@@ -97,21 +104,24 @@ struct GroupTermsWork {
   PartialSums terms;
 };
 
-/// The second step, with a block for each group of each sample.
+/// The second step, with a team for each group of each sample.
 template <class Forward>
-static __global__ void __launch_bounds__(GroupTermsWork<Forward>::threads)
+static __global__ void __launch_bounds__(max_team_size)
     group_terms_kernel(const __grid_constant__ GroupTermsWork<Forward> work) {
   const Forward& forward = work.forward;
-  const unsigned sample = blockIdx.x / forward.groups;
-  const int first = static_cast<int>(blockIdx.x % forward.groups) * work.group_channels;
+  AnyLeanTeam team;
+  const auto index = static_cast<unsigned>(team.index());
+  const unsigned sample = index / forward.groups;
+  const int first = static_cast<int>(index % forward.groups) * work.group_channels;
   const int end = first + work.group_channels;
   const auto thread = static_cast<int>(threadIdx.x);
   const int lane = thread % work.lanes;
-  take_turn();
+  release_next_kernel();
+  wait_for_previous_kernel();
   if (sample >= work.totals.slots) return;
 
   Projection::State weighted{};
-  for (int start = first; start < end; start += work.threads / work.lanes) {
+  for (int start = first; start < end; start += team.size() / work.lanes) {
     const int channel = start + thread / work.lanes;
     Projection::State own{};
     for (int chunk = lane; chunk < work.chunks && channel < end; chunk += work.lanes) {
@@ -128,16 +138,16 @@ static __global__ void __launch_bounds__(GroupTermsWork<Forward>::threads)
     weighted = {exact::fma(own.sum, weight, weighted.sum),
                 exact::fma(own.dot, weight, weighted.dot)};
   }
-  weighted = LeanBlockTeam{}.merge(weighted, Projection{});
+  weighted = team.merge(weighted, Projection{});
 
   // The next kernels read whole packs, so the last group also fills the padding.
   const bool last = end == forward.channels;
-  if (last && end + thread < work.totals.stride) {
-    work.totals.of(dot_sum, sample)[end + thread] = 0.0F;
-    work.totals.of(plain_sum, sample)[end + thread] = 0.0F;
+  for (int channel = end + thread; last && channel < work.totals.stride; channel += team.size()) {
+    work.totals.of(dot_sum, sample)[channel] = 0.0F;
+    work.totals.of(plain_sum, sample)[channel] = 0.0F;
   }
   for (int channel = first + thread; channel < (last ? work.terms.stride : end);
-       channel += work.threads) {
+       channel += team.size()) {
     const auto [normal, affine] = forward.at(sample, min(channel, end - 1));
     const float terms[gradient_terms] = {normal.centre.slope,
                                          normal.centre.intercept,

@@ -7,6 +7,7 @@
 #include "../collective/cluster_team.cuh"
 #include "../collective/dependent_launch.cuh"
 #include "../collective/parts_team.cuh"
+#include "../collective/tensor_team.cuh"
 #include "../core/config.cuh"
 #include "../core/stage.cuh"
 #include "../core/views.cuh"
@@ -63,13 +64,13 @@ inline constexpr bool saves_registers =
 template <class Tile, class Team, class Stages>
 static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, Team, Stages>))
     register_kernel(const __grid_constant__ Stages stages, const Work work) {
-  if constexpr (!Tile::aligned && can_take_short_rows<Stages>) {
+  if constexpr (Tile::shifts && can_take_short_rows<Stages>) {
     if (work.short_rows > 0) {
       run_short_rows(stages, work);
       return;
     }
   }
-  if (takes_two_passes<Stages>) release_next_kernel();
+  if (takes_two_passes<Stages> && !Team::holds_scope) release_next_kernel();
   Team team;
   const Index index = team.index();
   const Share share = share_of<Tile, Stages>(work, team, index);
@@ -83,9 +84,10 @@ static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, Team, 
 
   take_turn();
   write_padding(stages, work.pads);
-  if (index >= work.teams) return;
+  // The idle segments of a tensor take part in its reduction.
+  if (index >= work.teams && !::cuda::std::is_same_v<Team, TensorTeam>) return;
   // A shifting warp past the row's end would spend as many instructions as any other.
-  if (!Tile::aligned && !any_reduces<Stages> && measuring_stages<Stages> == 0 &&
+  if (Tile::shifts && !any_reduces<Stages> && measuring_stages<Stages> == 0 &&
       !any_records_peak<Stages> &&
       Tile::capacity(team.thread() / warp_size * warp_size) >= share.cols)
     return;
@@ -137,7 +139,7 @@ static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, WideTe
   const auto row_of = [&](Index index) { return share_of<Tile, Stages>(work, team, index).row; };
   auto index = static_cast<unsigned>(team.index());
   if (index < (Tile::aligned ? work.early_teams : work.teams))
-    Row::prefetch(stages, team, row_of(index), work.width, work.part_cols);
+    Row::prefetch(stages, team, row_of(index), work.width, {work.part_cols, work.cuts});
   take_turn();
   if (work.clears) {
     share_over_grid([&](Index worker, Index workers) { work.boxes->clear(worker, workers); });
@@ -146,7 +148,7 @@ static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, WideTe
   write_padding(stages, work.pads);
   const RowPass<PartsTeam> pass{team, work.width, is_measuring<Stages>(work)};
   for (; index < work.teams; index += gridDim.y * gridDim.z)
-    Row(stages, pass, row_of(index), work.part_cols).run();
+    Row(stages, pass, row_of(index), {work.part_cols, work.cuts}).run();
 }
 
 template <class Stages>

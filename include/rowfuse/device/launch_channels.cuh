@@ -5,6 +5,7 @@
 
 #include "../core/config.cuh"
 #include "../core/status.cuh"
+#include "../engine/element_tile.cuh"
 #include "../engine/layout.cuh"
 #include "channel_grid.cuh"
 #include "channel_kernels.cuh"
@@ -28,12 +29,11 @@ bool reads_whole_packs(const ChannelGrid& grid, const Ts*... images) {
 template <class T, class Weight, class Bias, class Use>
 static Status with_channel_lines(ChannelAffine<T, Weight, Bias> job, const LaunchOptions& options,
                                  Use use) {
-  static Kernel sums[] = {{partial_sums_kernel<T, Tile<1, false>>},
+  static Kernel sums[] = {{partial_sums_kernel<T, ElementTile>},
                           {partial_sums_kernel<T, Tile<1, true>>}};
   static Kernel lines{channel_lines_kernel<T, Weight, Bias>};
   const ChannelGrid& grid = job.work.grid;
   const Index wanted = std::max<Index>(divide_up(grid.chunks, 2), grid.group_channels);
-  const int team = static_cast<int>(std::min<Index>(round_up(wanted, warp_size), max_team_size));
   return with_workspace(channel_workspace_bytes(grid), options, [&](void* memory) {
     job.work.partials = static_cast<PivotSums*>(memory);
     job.work.lines = {reinterpret_cast<float*>(job.work.partials + grid.partials()), grid.samples,
@@ -41,7 +41,8 @@ static Status with_channel_lines(ChannelAffine<T, Weight, Bias> job, const Launc
     cudaError_t error = launch_plain(sums[reads_whole_packs(grid, job.work.x) ? 1 : 0], &job.work,
                                      grid.launch_grid(), options);
     if (error == cudaSuccess)
-      error = launch_plain(lines, &job, {team, 1, 1, 1, grid.samples * grid.groups, 1}, options);
+      error =
+          launch_plain(lines, &job, grid_of_groups(grid.samples * grid.groups, wanted), options);
     return error == cudaSuccess ? use(job.work) : launch_status(error);
   });
 }
@@ -49,7 +50,7 @@ static Status with_channel_lines(ChannelAffine<T, Weight, Bias> job, const Launc
 /// `job` is a ChannelStages.
 template <class Job>
 static Status launch_channel_stages(Job job, const LaunchOptions& options) {
-  static Kernel kernels[] = {{channel_stages_kernel<Tile<1, false>, Job>},
+  static Kernel kernels[] = {{channel_stages_kernel<ElementTile, Job>},
                              {channel_stages_kernel<Tile<1, true>, Job>}};
   job.grid = job.grid.for_writing();
   const bool aligned = reads_whole_packs(job.grid, job.x, job.dy) &&

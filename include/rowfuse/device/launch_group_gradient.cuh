@@ -7,6 +7,7 @@
 #include "../core/images.cuh"
 #include "../core/pipeline.cuh"
 #include "../core/status.cuh"
+#include "../engine/element_tile.cuh"
 #include "group_gradient_kernels.cuh"
 #include "launch.cuh"
 #include "launch_channels.cuh"
@@ -67,7 +68,7 @@ template <class T, class Dy, class Forward>
 static Status launch_pixel_sums(const Images<const T, true>& x, const Dy* dy,
                                 const Forward& forward, const PartialSums& partials,
                                 const LaunchOptions& options) {
-  static Kernel kernels[] = {{pixel_sums_kernel<Tile<1, false>, T, Dy, Forward>},
+  static Kernel kernels[] = {{pixel_sums_kernel<ElementTile, T, Dy, Forward>},
                              {pixel_sums_kernel<Tile<1, true>, T, Dy, Forward>}};
   const PixelSumsWork<T, Dy, Forward> work{
       x.data, dy, ChannelGrid(x.samples, x.channels, x.pixels, forward.groups), forward, partials};
@@ -91,7 +92,9 @@ static Status launch_group_terms(const Forward& forward, Index pixels,
                   scratch.totals(),
                   scratch.terms()};
   return launch_status(launch_plain(
-      kernel, &work, {Work::threads, 1, 1, 1, work.totals.slots * forward.groups, 1}, options));
+      kernel, &work,
+      grid_of_groups(work.totals.slots * forward.groups, Index{group_channels} * work.lanes),
+      options));
 }
 
 /// Adds the samples' totals into the gradients that are wanted.

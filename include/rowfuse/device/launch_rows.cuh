@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 
+#include <optional>
 #include <utility>
 
 #include "../core/config.cuh"
@@ -12,6 +13,7 @@
 #include "enqueue.cuh"
 #include "grid.cuh"
 #include "kernel_facts.cuh"
+#include "launch_tensor.cuh"
 #include "options.cuh"
 #include "placement.cuh"
 #include "plan.cuh"
@@ -50,8 +52,14 @@ static inline cudaError_t clear_mailboxes(Kernel& reread, const void* stages, Wo
 }
 
 template <class Stages>
-static cudaError_t launch_pass(const Stages& stages, Kernels kernels, const Grid& grid, Work work,
+static cudaError_t launch_pass(const Stages& stages, Kernels kernels, Grid grid, Work work,
                                const LaunchOptions& options) {
+  if (kernels.plain == kernels.spread) {
+    if (const cudaError_t error = cut_parts(*kernels.plain, options.stream, grid);
+        error != cudaSuccess)
+      return error;
+    work.cuts = static_cast<unsigned char>(grid.cuts);
+  }
   Placement place{};
   cudaError_t error = work.boxes != nullptr
                           ? place_over_device(kernels, grid, options.stream, place)
@@ -71,6 +79,11 @@ static Status launch_stages(const Stages& stages, Index rows, Index cols, const 
     cols *= std::exchange(rows, 1);
     aligned = has_aligned_packs(stages, cols, /*one_row=*/true);
   }
+  if constexpr (can_hold_tensor<Stages>) {
+    if (const auto error =
+            aligned ? launch_whole_tensor(stages, rows, cols, plan, options) : std::nullopt)
+      return launch_status(*error);
+  }
   Grid grid = runs_in_squares<Stages> ? grid_of_squares(rows, cols)
               : any_reduces<Stages>
                   ? grid_of_rows(rows, cols, plan, aligned)
@@ -85,25 +98,8 @@ static Status launch_stages(const Stages& stages, Index rows, Index cols, const 
     return Status::failure(StatusCode::unsupported, "input", "needs 2^31 thread blocks or more");
   }
   const Kernels kernels = choose_kernels<Stages>(plan, grid, aligned);
-  const Index segment_cols =
-      runs_in_squares<Stages> ? block_side : Index{grid.team_size} * grid.packs * pack_size;
-  Work work{grid.teams,
-            rows,
-            RowWidth(cols),
-            static_cast<unsigned>(grid.segments_per_row),
-            IndexDivisor(grid.segments_per_row),
-            static_cast<int>(cols - (grid.segments_per_row - 1) * segment_cols),
-            /*early_teams=*/0,
-            /*own_parts=*/1,
-            grid.short_rows,
-            grid.padding_jobs > 0,
-            /*measuring=*/true,
-            /*doubled=*/any_reduces<Stages> && grid.packs != plan.packs_per_thread,
-            /*clears=*/false,
-            part_cols(plan, cols),
-            boxes,
-            {}};
-
+  Work work = work_of<Stages>(rows, cols, plan, grid);
+  work.boxes = boxes;
   return launch_passes(stages, options, [&](bool measuring) {
     work.measuring = measuring;
     return launch_pass(stages, kernels, grid, work, options);

@@ -28,9 +28,9 @@ constexpr Index slot_bytes(Index rows, Index cols, int sums) {
   return sums * std::min(rows, most_slots(cols)) * round_up(cols, pack_size) * Index{sizeof(float)};
 }
 
-template <class Work = SlotsWork>  // A template, so that only its callers compile the kernel.
-static cudaError_t add_slots(const PartialSums& partials, const SumOutputs& outputs,
-                             const LaunchOptions& options) {
+template <class Work>
+static cudaError_t add_slots_by(const PartialSums& partials, const SumOutputs& outputs,
+                                const LaunchOptions& options) {
   static Kernel kernel{add_slots_kernel<Work>};
   const Work work{partials, outputs};
   const Index blocks = std::max(divide_up(outputs.each[0].size, Work::cols), min_launch_size);
@@ -38,6 +38,15 @@ static cudaError_t add_slots(const PartialSums& partials, const SumOutputs& outp
                        {dim3(static_cast<unsigned>(blocks), outputs.count),
                         dim3(Work::lanes, Work::height), Together::none},
                        options);
+}
+
+/// Few slots of a wide row would be held up by the start of many blocks.
+template <int Low = 4, int High = 32>  // A template, so that only its callers compile the kernels.
+static cudaError_t add_slots(const PartialSums& partials, const SumOutputs& outputs,
+                             const LaunchOptions& options) {
+  return partials.slots <= std::max<Index>(20, partials.stride / 128)
+             ? add_slots_by<SlotsWork<Low>>(partials, outputs, options)
+             : add_slots_by<SlotsWork<High>>(partials, outputs, options);
 }
 
 template <int Packs, bool Aligned, class Team, class Stages>
@@ -52,10 +61,10 @@ template <class Stages>
 static cudaError_t choose_summing_kernel(const Plan& plan, bool aligned, Kernel*& chosen) {
   const bool small = plan.packs_per_thread == small_tile;
   if (small) chosen = summing<small_tile, false, CrowdTeam, Stages>();
-  if (!aligned || plan.residence != Residence::registers) return cudaSuccess;
-  Kernel* const whole = small             ? summing<small_tile, true, CrowdTeam, Stages>()
-                        : plan.parts == 1 ? summing<large_tile, true, LeanBlockTeam, Stages>()
-                                          : summing<large_tile, true, WideTeam, Stages>();
+  if (plan.residence != Residence::registers || (small && !aligned)) return cudaSuccess;
+  Kernel* const whole = small     ? summing<small_tile, true, CrowdTeam, Stages>()
+                        : aligned ? summing<large_tile, true, BlocksTeam, Stages>()
+                                  : summing<large_tile, false, BlocksTeam, Stages>();
   KernelFacts facts{};
   const cudaError_t error = get_facts(*whole, facts);
   if (whole->fixed_bytes <= facts.shared_kilobytes * 1024) chosen = whole;

@@ -5,9 +5,11 @@
 #include <cuda_runtime.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "../core/config.cuh"
 #include "../core/status.cuh"
+#include "../engine/element_tile.cuh"
 #include "../engine/layout.cuh"
 #include "launch_rows.cuh"
 #include "launch_sums.cuh"
@@ -16,26 +18,61 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
+/// Beyond this, their single elements cost more than large squares wait for instructions.
+inline constexpr Index max_values_for_small_squares = Index{1} << 17;
+
+/// A kernel, and the side of its squares.
+struct Transposer {
+  Kernel kernel;
+  int side;
+  dim3 threads;
+};
+
+template <class Tile, class Stages>
+static Transposer& transposer() {
+  using Shape = SquareShape<Tile>;
+  static Transposer chosen{{transposing_kernel<Tile, Stages>, false, false,
+                            sizeof(Square<TurnedElement<Stages>, Shape::side>)},
+                           Shape::side,
+                           dim3(Shape::Team::width, Shape::rows_per_turn)};
+  return chosen;
+}
+
+/// Whether a square holds whole groups in both directions.
+template <int Side, class... Stages>
+constexpr bool holds_groups(const Tuple<Stages...>* /*type*/) {
+  using Turned = decltype(transposer_of(std::declval<Tuple<Stages...>>()).turned);
+  return Turned::group_cols <= Side && ((Stages::group_cols <= Side) && ...);
+}
+
+template <class Stages>
+static Transposer& choose_transposer(const Stages& stages, [[maybe_unused]] Index rows,
+                                     Index cols) {
+  // Each row of a square may take an atomic for a scale that it measures.
+  if constexpr (holds_groups<SquareShape<ElementTile>::side>(static_cast<const Stages*>(nullptr)) &&
+                measuring_stages<Stages> == 0) {
+    if (rows * cols <= max_values_for_small_squares) return transposer<ElementTile, Stages>();
+  }
+  return has_aligned_packs(stages, cols) ? transposer<Tile<small_tile, true>, Stages>()
+                                         : transposer<Tile<small_tile, false>, Stages>();
+}
+
 /// `records` are those of the stages that reduce. `follows` says that a kernel has just been over
 /// the input.
 template <class Stages>
 static Status launch_squares(const Stages& stages, Index rows, Index cols,
                              const StateRecord* records, bool follows,
                              const LaunchOptions& options) {
-  constexpr int bytes = sizeof(Square<TurnedElement<Stages>>);
-  static Kernel kernels[] = {
-      {transposing_kernel<Tile<small_tile, false>, Stages>, false, false, bytes},
-      {transposing_kernel<Tile<small_tile, true>, Stages>, false, false, bytes}};
   const auto turned = tuple_of(transposer_of(stages).turned);
-  Kernel& kernel = kernels[has_aligned_packs(stages, cols) ? 1 : 0];
+  Transposer& chosen = choose_transposer(stages, rows, cols);
+  Kernel& kernel = chosen.kernel;
   KernelFacts facts{};
   if (const cudaError_t error = get_facts(kernel, facts); error != cudaSuccess)
     return launch_status(error);
 
-  const Index squares = std::max<Index>(divide_up(cols, block_side), 1);
-  const Index strips = std::max(divide_up(rows, block_side), divide_up(min_launch_size, squares));
-  const LaunchShape shape{runs_of_blocks(strips, squares),
-                          dim3(SquareRowTeam::width, rows_per_turn), Together::none};
+  const Index squares = std::max<Index>(divide_up(cols, chosen.side), 1);
+  const Index strips = std::max(divide_up(rows, chosen.side), divide_up(min_launch_size, squares));
+  const LaunchShape shape{runs_of_blocks(strips, squares), chosen.threads, Together::none};
   const Index ahead = rows_ahead_of_strip(cols, column_cost<Stages>, facts);
   return launch_passes(stages, options, [&](bool measuring) {
     const bool backwards = follows != measuring;

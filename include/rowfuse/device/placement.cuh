@@ -31,6 +31,17 @@ struct Placement {
   LaunchShape shape;
 };
 
+/// For a kernel that rereads.
+static inline cudaError_t cut_parts(Kernel& kernel, cudaStream_t stream, Grid& grid) {
+  KernelFacts facts{};
+  if (const cudaError_t error = get_facts(kernel, facts); error != cudaSuccess) return error;
+  int parts = with_cut_parts(grid, max_cluster_size, facts.multiprocessors).parts;
+  if (parts == grid.parts) return cudaSuccess;
+  const cudaError_t error = fit_cluster(kernel, facts, stream, parts);
+  grid = with_cut_parts(grid, parts, facts.multiprocessors);
+  return error;
+}
+
 /// A cluster for each team, if the device has them and the rows gain.
 static inline cudaError_t choose_cluster_size(Kernels kernels, const Grid& grid, ColumnCost column,
                                               cudaStream_t stream, Placement& place) {

@@ -4,8 +4,8 @@
 #include "../collective/block_teams.cuh"
 #include "../core/config.cuh"
 #include "../core/stage.cuh"
+#include "../engine/element_tile.cuh"
 #include "../engine/register_row.cuh"
-#include "../engine/tile.cuh"
 #include "grid.cuh"
 #include "work.cuh"
 
@@ -22,7 +22,7 @@ ROWFUSE_DEVICE void run_short_rows(const Stages& stages, const Work& work) {
   OneThread team;
   const int lane = static_cast<int>(threadIdx.y % warp_size);
   const Index first = (team.index() - lane) * work.short_rows;
-  const Tile<1, false> tile(min(static_cast<int>(work.width.cols), max_short_cols), 0, 1);
+  const ElementTile tile(min(static_cast<int>(work.width.cols), max_short_cols), 0, 1);
   const auto cursors_of_row = [&](Index row) {
     return cursors_at(stages, {row, 0, work.width.cols});
   };
@@ -33,7 +33,7 @@ ROWFUSE_DEVICE void run_short_rows(const Stages& stages, const Work& work) {
   const Index end = min(first + Index{warp_size} * work.short_rows, work.rows);
   ROWFUSE_NO_UNROLL
   for (Index row = first + lane; row < end; row += warp_size) {
-    Tile<1, false>::Values values{};
+    ElementTile::Values values{};
     run_in_registers(stages, cursors_of_row(row), RowPass<OneThread>{team, work.width, false}, tile,
                      values);
   }

@@ -31,17 +31,19 @@ struct SumWork {
   LookAhead look_ahead;
 };
 
-/// Four packs leave no registers for their sums.
-template <int Packs, class Stages>
+/// Four packs leave no registers for their sums. Those follow the memory that stages shifted packs.
+template <class Tile, class Stages>
 using OwnSums =
-    ::cuda::std::conditional_t<Packs == small_tile, SumsInRegisters<Packs, column_sums_of<Stages>>,
-                               SumsInShared<Packs, column_sums_of<Stages>>>;
+    ::cuda::std::conditional_t<Tile::packs == small_tile,
+                               SumsInRegisters<Tile::packs, column_sums_of<Stages>>,
+                               SumsInShared<Tile::packs, column_sums_of<Stages>,
+                                            Tile::shifts ? max_team_size * staging_bytes : 0>>;
 
 template <int Packs, class Stages>
 inline constexpr int bytes_with_next_row =
-    OwnSums<Packs, Stages>::bytes + copy_bytes<Packs>(Tile<Packs, true>::late_weights
-                                                          ? column_cost<Stages>.bits_read
-                                                          : column_cost<Stages>.bits_held);
+    OwnSums<Tile<Packs, true>, Stages>::bytes +
+    copy_bytes<Packs>(Tile<Packs, true>::late_weights ? column_cost<Stages>.bits_read
+                                                      : column_cost<Stages>.bits_held);
 
 /// Whether a GPU can have the shared memory for the next row, after that for the sums.
 template <class Tile, class Stages>
@@ -52,7 +54,7 @@ inline constexpr bool copies_next_row =
 template <class Tile, class Stages>
 inline constexpr int summing_bytes =
     std::max<int>(copies_next_row<Tile, Stages> ? bytes_with_next_row<Tile::packs, Stages>
-                                                : OwnSums<Tile::packs, Stages>::bytes,
+                                                : OwnSums<Tile, Stages>::bytes,
                   max_team_size* staging_bytes);
 
 /// Adds up the teams of a block, which all have the same columns, into the first. In each round,
@@ -131,7 +133,7 @@ static __global__ void __launch_bounds__(max_team_size, 1)
   take_turn();
   write_padding(stages, work.pads);
 
-  using Sums = OwnSums<Tile::packs, Stages>;
+  using Sums = OwnSums<Tile, Stages>;
   typename Sums::Storage storage;
   const RowPass<Team, Sums> pass{team, work.width, is_measuring<Stages>(work), Sums(storage)};
   const auto run = [&](const auto& fetched) {
@@ -185,12 +187,13 @@ static __global__ void __launch_bounds__(max_team_size, 1)
   const RowPass<PartsTeam, SumsInMemory<count>> pass{
       team, work.width, is_measuring<Stages>(work), {work.partials, slot}};
   for (Index row = slot; row < work.rows; row += gridDim.y)
-    RereadRow<Tile, Stages, decltype(pass)>(stages, pass, row, work.part_cols).run();
+    RereadRow<Tile, Stages, decltype(pass)>(stages, pass, row, {work.part_cols}).run();
 }
 
+template <int Height>
 struct SlotsWork {
-  static constexpr int lanes = 8;
-  static constexpr int height = 32;
+  static constexpr int height = Height;
+  static constexpr int lanes = 256 / height;
   static constexpr int cols = 4 * lanes;
 
   PartialSums partials;
@@ -207,7 +210,8 @@ static __global__ void __launch_bounds__(Work::lanes* Work::height)
   const ColumnSum& output = work.outputs.each[blockIdx.y];
   const Index first_col = Index{blockIdx.x} * Work::cols;
   const float* const words = work.partials.of(static_cast<int>(blockIdx.y), 0) + first_col;
-  take_turn();
+  release_next_kernel();
+  wait_for_previous_kernel();
   Word total{};
   for (Index first = threadIdx.y; first < work.partials.slots;
        first += Index{batch} * Work::height) {

@@ -10,6 +10,8 @@
 #include "../engine/shared_scales.cuh"
 #include "../engine/stage_cursors.cuh"
 #include "../engine/stage_runner.cuh"
+#include "grid.cuh"
+#include "plan.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
@@ -26,7 +28,9 @@ struct Work {
   /// The parts that each block reads.
   int own_parts;
   /// As in `Grid`.
-  int short_rows;
+  unsigned char short_rows;
+  /// As in `PartStarts`.
+  unsigned char cuts;
   bool pads;
   bool measuring;
   /// As in `RowPass`.
@@ -39,6 +43,29 @@ struct Work {
   LookAhead look_ahead;
 };
 static_assert(sizeof(Work) <= 128, "nvcc reads a larger parameter late, which costs registers");
+
+template <class Stages>
+Work work_of(Index rows, Index cols, const Plan& plan, const Grid& grid) {
+  const Index segment_cols =
+      runs_in_squares<Stages> ? block_side : Index{grid.team_size} * grid.packs * pack_size;
+  return {grid.teams,
+          rows,
+          RowWidth(cols),
+          static_cast<unsigned>(grid.segments_per_row),
+          IndexDivisor(grid.segments_per_row),
+          static_cast<int>(cols - (grid.segments_per_row - 1) * segment_cols),
+          /*early_teams=*/0,
+          /*own_parts=*/1,
+          static_cast<unsigned char>(grid.short_rows),
+          /*cuts=*/0,
+          grid.padding_jobs > 0,
+          /*measuring=*/false,
+          /*doubled=*/any_reduces<Stages> && grid.packs != plan.packs_per_thread,
+          /*clears=*/false,
+          part_cols(plan, cols),
+          /*boxes=*/nullptr,
+          {}};
+}
 
 template <class Stages, class AnyWork>
 ROWFUSE_DEVICE bool is_measuring(const AnyWork& work) {
@@ -56,17 +83,18 @@ template <class Tile, class Stages, class Team>
 ROWFUSE_DEVICE Share share_of(const Work& work, [[maybe_unused]] const Team& team, Index index) {
   // Each pass then starts with what the one before it has left in L2.
   if (is_measuring<Stages>(work)) index = work.teams - 1 - index;
-  if (any_reduces<Stages> || (!Team::holds_square && work.segments_per_row == 1)) {
+  if (any_reduces<Stages> || (!Team::holds_scope && work.segments_per_row == 1)) {
     return {index, 0, static_cast<int>(work.width.cols)};
   }
   const int capacity =
-      Team::holds_square ? block_side : Tile::capacity(static_cast<int>(blockDim.x));
+      Team::holds_scope ? block_side : Tile::capacity(static_cast<int>(blockDim.x));
   const Index row = work.by_segments.divide(static_cast<unsigned>(index));
   const auto segment = static_cast<unsigned>(index - row * work.segments_per_row);
   const Index first_col = Index{segment} * static_cast<unsigned>(capacity);
   const int cols = segment + 1 == work.segments_per_row ? work.last_cols : capacity;
-  if constexpr (Team::holds_square) {
-    const Index own = row * block_side + team.row();
+  if constexpr (Team::holds_scope) {
+    Index own = row;
+    if constexpr (runs_in_squares<Stages>) own = row * block_side + team.row();
     return {own < work.rows ? own : work.rows - 1, first_col, own < work.rows ? cols : 0};
   } else {
     return {row, first_col, cols};

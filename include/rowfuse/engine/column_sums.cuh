@@ -45,14 +45,14 @@ class SumsInRegisters {
   Storage& storage_;
 };
 
-/// The same at the start of dynamic shared memory, with the threads' words side by side.
-template <int Packs, int Sums>
+/// The same from byte `Start` of dynamic shared memory, with the threads' words side by side.
+template <int Packs, int Sums, int Start>
 class SumsInShared {
   using Words = Pack<Pack<float, 4>, 2 * Sums>;
 
  public:
   struct Storage {};
-  static constexpr int bytes = max_team_size * Packs * int{sizeof(Words)};
+  static constexpr int bytes = Start + max_team_size * Packs * int{sizeof(Words)};
 
   ROWFUSE_DEVICE explicit SumsInShared(Storage& /*unused*/) {
     ROWFUSE_UNROLL
@@ -75,7 +75,9 @@ class SumsInShared {
  private:
   ROWFUSE_DEVICE static float* word(int p, int i) {
     extern __shared__ float4 shared_sums[];
-    return &shared_sums[(p * Words::size + i) * max_team_size + threadIdx.x].x;
+    return &shared_sums[Start / sizeof(float4) + (p * Words::size + i) * max_team_size +
+                        threadIdx.x]
+                .x;
   }
   ROWFUSE_DEVICE static void set(int p, const Pack<float8, Sums>& sums) {
     const auto words = bits_as<Words>(sums);

@@ -55,7 +55,7 @@ void execute_on_host(const Stages& stages, Index rows, Index cols, HostTeam team
   const auto run_pass = [&](bool measuring, Index first, Index end, auto across) {
     const RowPass<HostTeam, decltype(across)> pass{team, RowWidth(cols), measuring, across};
     for (Index row = first; row < end; ++row)
-      RereadRow<Tile<Packs, false>, Stages, decltype(pass)>(stages, pass, row, part_cols).run();
+      RereadRow<Tile<Packs, false>, Stages, decltype(pass)>(stages, pass, row, {part_cols}).run();
   };
   [[maybe_unused]] const auto write = [&](Index first, Index end, auto across) {
     run_pass(false, first, end, across);

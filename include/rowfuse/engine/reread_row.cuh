@@ -23,6 +23,19 @@ struct Reduced {
   ::cuda::std::conditional_t<adjusts, Line, None> adjustment{};
 };
 
+/// Where each part of a row starts. Parts of one tile can be cut further, into aligned runs of the
+/// largest team's warps. Those are branches of the same tree, so the row keeps its bits.
+struct PartStarts {
+  Index part_cols;
+  unsigned cuts = 0;
+
+  ROWFUSE_HOST_DEVICE Index operator()(unsigned part) const {
+    const Index within =
+        (part & ((1U << cuts) - 1)) * (unsigned{Tile<4, true>::capacity(max_team_size)} >> cuts);
+    return (part >> cuts) * part_cols + (within < part_cols ? within : part_cols);
+  }
+};
+
 /// Runs the stages that have a state over a fetched tile.
 template <bool Write, class Stages, int... I, class... States, class Fetched, class Pass,
           class Tile>
@@ -47,16 +60,16 @@ class RereadRow {
 
  public:
   ROWFUSE_HOST_DEVICE RereadRow(const Stages& stages, const WholePass& pass, Index row,
-                                Index part_cols)
+                                PartStarts starts)
       : stages_(stages),
         opened_(open_operands(cursors_at(stages, {row, 0, pass.width.cols}))),
         pass_(pass),
-        part_cols_(part_cols) {}
+        starts_(starts) {}
 
   /// Starts to bring a block's first tile of a row into L2.
   ROWFUSE_DEVICE static void prefetch(const Stages& stages, Team& team, Index row, RowWidth width,
-                                      Index part_cols) {
-    const Index first = team.first_part() * part_cols;
+                                      PartStarts starts) {
+    const Index first = starts(team.first_part());
     const Tile tile(at_most(width.cols - first, Tile::capacity(team.size())), team.block().thread(),
                     warp_size);
     prefetch_operands(cursors_at(stages, {row, first + tile.first_col(), width.cols}), tile,
@@ -71,9 +84,8 @@ class RereadRow {
       sweep_alone<true>(states, nothing);
     } else {
       Team& team = pass_.team;
-      sweep<true, Tile>(pass_.by(team.block()), team.block().thread(),
-                        team.first_part() * part_cols_, team.own_parts() * part_cols_, states,
-                        nothing);
+      sweep<true, Tile>(pass_.by(team.block()), team.block().thread(), starts_(team.first_part()),
+                        own_end(), states, nothing);
     }
   }
 
@@ -89,7 +101,7 @@ class RereadRow {
         auto state = statistic.identity();
         auto of_tile = state;
         sweep<false, Tile>(
-            pass_, worker.thread, worker.part * part_cols_, part_cols_, known,
+            pass_, worker.thread, starts_(worker.part), start_of(worker.part + 1), known,
             [&](const auto& piece, auto& values, Index col, bool last) {
               const auto of_piece = accumulate_mapped(
                   statistic, map, [&] { return item<done>(opened_).fetch(piece, col); }, piece,
@@ -130,9 +142,14 @@ class RereadRow {
     return count < limit ? static_cast<int>(count) : limit;
   }
 
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Index start_of(int part) const {
+    const Index start = starts_(part);
+    return start < pass_.width.cols ? start : pass_.width.cols;
+  }
+
   /// Past the last column of this block's parts.
   [[nodiscard]] ROWFUSE_DEVICE Index own_end() const {
-    return min((pass_.team.first_part() + pass_.team.own_parts()) * part_cols_, pass_.width.cols);
+    return start_of(pass_.team.first_part() + pass_.team.own_parts());
   }
 
   /// Where the order does not matter, one host thread takes runs that hold whole groups.
@@ -143,17 +160,15 @@ class RereadRow {
                                                                   pass_.width.cols, states, finish);
   }
 
-  /// Runs the stages that have a state over a thread's tiles of `count` columns, then calls
+  /// Runs the stages that have a state over a thread's tiles of these columns, then calls
   /// `finish(piece, values, col, whether the piece ends its tile)`.
   template <bool Write, class Run, class Pass, int... I, class... States, class Finish>
-  ROWFUSE_HOST_DEVICE void sweep(const Pass& pass, int thread, Index begin, Index count,
+  ROWFUSE_HOST_DEVICE void sweep(const Pass& pass, int thread, Index begin, Index end,
                                  const TupleItems<IndexList<I...>, States...>& states,
                                  Finish finish) const {
     const int step = Run::capacity(pass.team.size());
-    const Index end = count < pass.width.cols - begin ? begin + count : pass.width.cols;
     // Shifted packs and the last sweep are short of registers, so they go two packs at a time.
-    constexpr bool shifts = !Run::aligned && !Team::on_host;
-    using Piece = ::cuda::std::conditional_t<shifts || (Write && !Team::on_host),
+    using Piece = ::cuda::std::conditional_t<(Run::shifts || Write) && !Team::on_host,
                                              detail::Tile<2, Run::aligned>, Run>;
     constexpr int pieces = Run::packs / Piece::packs;
     ROWFUSE_NO_UNROLL
@@ -180,7 +195,7 @@ class RereadRow {
   const Stages& stages_;
   decltype(open_operands(cursors_at(::cuda::std::declval<const Stages&>(), {}))) opened_;
   WholePass pass_;
-  Index part_cols_;
+  PartStarts starts_;
 };
 
 }  // namespace detail

@@ -29,6 +29,13 @@ inline constexpr bool runs_in_squares<Tuple<Ts...>> =
 template <class Stages>
 inline constexpr bool takes_two_passes = measuring_stages<Stages> > 0 && !runs_in_squares<Stages>;
 
+/// Whether a cluster that holds a small tensor can finish in one pass all the same.
+template <class Stages>
+inline constexpr bool can_hold_tensor = false;
+template <class... Ts>
+inline constexpr bool can_hold_tensor<Tuple<Ts...>> =
+    takes_two_passes<Tuple<Ts...>> && !((measures_blocks<Ts> || Ts::reduces) || ...);
+
 /// Whether a team needs two lanes or more, because pairs of them reduce groups.
 template <class Stages>
 inline constexpr bool needs_paired_lanes = any_grouped<Stages> || takes_two_passes<Stages>;
@@ -58,39 +65,47 @@ ROWFUSE_HOST_DEVICE void reset_shared_scales(const Stages& stages, Index worker,
   });
 }
 
+/// Calls `visit(group, peak)` for each group of `Cols` columns of a tile.
+template <int Cols, class Fetched, class Team, class Tile, class Visit>
+ROWFUSE_HOST_DEVICE void for_each_peak(const Fetched& fetched, const Team& team, const Tile& tile,
+                                       const typename Tile::Values& values, Visit visit) {
+  const auto fit = [&](const Group& group, float peak) {
+    visit(group, peak);
+    return NoState{};
+  };
+  for_each_group<Cols>(team, tile, fetched, values, AbsMax{}, fit,
+                       [](int /*p*/, NoState /*state*/) {});
+}
+
+/// The scale of all that a team holds.
+template <class S, class Fetched, class Team, class Tile>
+ROWFUSE_HOST_DEVICE float scale_of_team(const S& stage, [[maybe_unused]] const Fetched& fetched,
+                                        Team& team, const Tile& tile,
+                                        const typename Tile::Values& values) {
+  float own = 0.0F;
+  if constexpr (S::group_cols > 0) {
+    // A group with NaN or Inf says so in its own scale.
+    for_each_peak<S::group_cols>(fetched, team, tile, values,
+                                 [&](const Group& /*group*/, float peak) {
+                                   if (exact::is_finite(peak)) own = exact::maximum(own, peak);
+                                 });
+  } else {
+    own = tile.accumulate(values, AbsMax{});
+  }
+  return stage.measure(team.all_reduce(AbsMax{}, [&](Worker /*worker*/) { return own; }));
+}
+
 /// The first pass over a tile.
 template <class S, class Fetched, class Team, class Tile>
 ROWFUSE_HOST_DEVICE void measure_tile(const S& stage, const Fetched& fetched, Team& team,
                                       const Tile& tile, const typename Tile::Values& values) {
   const auto scales = item<0>(stage.operands());
-  [[maybe_unused]] const auto for_each_peak = [&](auto cols, auto visit) {
-    const auto fit = [&](const Group& group, float peak) {
-      visit(group, peak);
-      return NoState{};
-    };
-    for_each_group<decltype(cols)::value>(team, tile, fetched, values, AbsMax{}, fit,
-                                          [](int /*p*/, NoState /*state*/) {});
-  };
-
   if constexpr (measures_blocks<S>) {
-    for_each_peak(::cuda::std::integral_constant<int, block_side>{},
-                  [&](const Group& group, float peak) {
-                    if (group.writes)
-                      raise_scale(scales.at(group.row, group.col), stage.measure(peak));
-                  });
+    for_each_peak<block_side>(fetched, team, tile, values, [&](const Group& group, float peak) {
+      if (group.writes) raise_scale(scales.at(group.row, group.col), stage.measure(peak));
+    });
   } else {
-    float own = 0.0F;
-    if constexpr (S::group_cols > 0) {
-      // A group with NaN or Inf says so in its own scale.
-      for_each_peak(::cuda::std::integral_constant<int, S::group_cols>{},
-                    [&](const Group& /*group*/, float peak) {
-                      if (exact::is_finite(peak)) own = exact::maximum(own, peak);
-                    });
-    } else {
-      own = tile.accumulate(values, AbsMax{});
-    }
-    const float scale =
-        stage.measure(team.all_reduce(AbsMax{}, [&](Worker /*worker*/) { return own; }));
+    const float scale = scale_of_team(stage, fetched, team, tile, values);
     // The scale as it was read may be stale, which costs only a needless atomic.
     const float known = item<0>(fetched.operands).value;
     if (team.leads() && exact::to_bits(scale) > exact::to_bits(known)) {
@@ -99,14 +114,17 @@ ROWFUSE_HOST_DEVICE void measure_tile(const S& stage, const Fetched& fetched, Te
   }
 }
 
-/// Writes the scale of a square that the team holds, and gives the operands with that scale.
+/// Writes the scale of a block or a tensor that the team holds, and gives the operands with it.
 template <class S, class Fetched, class Team, class Tile>
-ROWFUSE_HOST_DEVICE auto measure_square(const S& stage, const Fetched& fetched, Team& team,
-                                        const Tile& tile, const typename Tile::Values& values) {
-  const float scale = stage.measure(team.all_reduce(
-      AbsMax{}, [&](Worker /*worker*/) { return tile.accumulate(values, AbsMax{}); }));
-  if (team.leads() && tile.holds(0))
-    *item<0>(stage.operands()).at(fetched.row, fetched.col) = scale;
+ROWFUSE_HOST_DEVICE auto measure_scope(const S& stage, const Fetched& fetched, Team& team,
+                                       const Tile& tile, const typename Tile::Values& values) {
+  const float scale = scale_of_team(stage, fetched, team, tile, values);
+  const auto scales = item<0>(stage.operands());
+  if constexpr (measures_blocks<S>) {
+    if (team.leads() && tile.holds(0)) *scales.at(fetched.row, fetched.col) = scale;
+  } else if (team.leads()) {
+    *scales.data() = scale;
+  }
   return fetched.with(with_items(fetched.operands, [&](const auto& /*stale*/, const auto&... rest) {
     return tuple_of(Uniform<float>{scale}, rest...);
   }));

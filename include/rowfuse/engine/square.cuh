@@ -13,9 +13,9 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
-/// `block_side` rows and columns. Each 8 rows shuffle their 16-byte words in another way, so that
+/// `Side` rows and columns. Each 8 rows shuffle their 16-byte words in another way, so that
 /// the lanes that read down a column meet different banks.
-template <class T>
+template <class T, int Side = block_side>
 class Square {
  public:
   /// `row` and `col` count in the whole matrix.
@@ -32,7 +32,7 @@ class Square {
     const T* const first = elements_ + place(within(row), within(col));
     Pack<T, pack_size> pack;
     ROWFUSE_UNROLL
-    for (int i = 0; i < pack_size; ++i) pack[i] = first[Index{i} * block_side];
+    for (int i = 0; i < pack_size; ++i) pack[i] = first[Index{i} * Side];
     return pack;
   }
 
@@ -40,22 +40,22 @@ class Square {
   static constexpr int per_word = 16 / sizeof(T);
 
   ROWFUSE_HOST_DEVICE static unsigned within(Index index) {
-    return static_cast<unsigned>(index) % block_side;
+    return static_cast<unsigned>(index) % Side;
   }
   ROWFUSE_HOST_DEVICE static unsigned place(unsigned row, unsigned col) {
-    return row * block_side + (col ^ (row / pack_size % 8 * per_word));
+    return row * Side + (col ^ (row / pack_size % 8 * per_word % Side));
   }
 
-  alignas(16) T elements_[block_side * block_side];
+  alignas(16) T elements_[Side * Side];
 };
 
 /// The squares of a strip of rows, or with `Single` one square that serves them in turn.
-template <class T, bool Single>
+template <class T, bool Single, int Side = block_side>
 struct Squares {
-  Square<T>* first;
+  Square<T, Side>* first;
 
-  [[nodiscard]] ROWFUSE_HOST_DEVICE Square<T>& at(Index col) const {
-    return first[Single ? 0 : col / block_side];
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Square<T, Side>& at(Index col) const {
+    return first[Single ? 0 : col / Side];
   }
 };
 

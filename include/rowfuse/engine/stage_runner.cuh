@@ -73,8 +73,8 @@ ROWFUSE_HOST_DEVICE auto map_pack(const S& stage, const State& state, const Fetc
 /// Whether a team stores a tile's packs of `T` together, by `store_together`.
 template <class Team, class Tile, class T>
 inline constexpr bool stores_together =
-    !Tile::aligned && (::cuda::std::is_same_v<Team, SquareRowTeam> ||
-                       (Team::has_staging && stageable_packs<Pack<T, pack_size>> > 0));
+    Tile::shifts && (::cuda::std::is_same_v<Team, SquareRowTeam<8>> ||
+                     (Team::has_staging && stageable_packs<Pack<T, pack_size>> > 0));
 
 template <class Team, class Tile, class T>
 ROWFUSE_DEVICE void store_together(const Tile& tile, T* first,
@@ -117,10 +117,6 @@ ROWFUSE_HOST_DEVICE void run_sink(const S& stage, [[maybe_unused]] const State& 
     for_each_group<S::group_cols>(pass.team, tile.ready_for(values, stage.statistic()), fetched,
                                   values, stage.statistic(), fit,
                                   [&](int p, const auto& fitted) { write(p, fitted, fetched); });
-  } else if constexpr (S::measures && Team::holds_square) {
-    const auto with_scale = measure_square(stage, fetched, pass.team, tile, values);
-    ROWFUSE_UNROLL
-    for (int p = 0; p < Tile::packs; ++p) write(p, state, with_scale);
   } else {
     ROWFUSE_UNROLL
     for (int p = 0; p < Tile::packs; ++p) write(p, state, fetched);
@@ -176,9 +172,14 @@ ROWFUSE_HOST_DEVICE void apply_stage(const S& stage, const State& state, const F
     for (int p = 0; p < Tile::packs; ++p) narrowed[p] = values[p];
     if (S::largest > 0 && decoded) saturate_finite(narrowed, S::largest);
     if (!pass.measuring) {
-      run_sink(stage, state, fetched, pass, own, narrowed);
+      if constexpr (S::measures && Pass::Team::holds_scope) {
+        run_sink(stage, state, measure_scope(stage, fetched, pass.team, own, narrowed), pass, own,
+                 narrowed);
+      } else {
+        run_sink(stage, state, fetched, pass, own, narrowed);
+      }
       if constexpr (S::records_peak) record_peak(stage, fetched, pass, own, values);
-    } else if constexpr (S::measures && !Pass::Team::holds_square) {
+    } else if constexpr (S::measures && !Pass::Team::holds_scope) {
       measure_tile(stage, fetched, pass.team, own, narrowed);
     }
   }

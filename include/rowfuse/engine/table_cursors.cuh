@@ -47,6 +47,9 @@ struct MappedCursor {
       ROWFUSE_UNROLL
       for (int i = 0; i < pack_size; ++i) values[i] = run[i * Columns::run / pack_size];
     } else {
+      if constexpr (Columns::run == 1) {
+        if (columns.width >= pack_size) return of_two_channels(col, tile.left(p));
+      }
       ROWFUSE_UNROLL
       for (int i = 0; i < pack_size; ++i) {
         if (tile.holds(p, i) && columns.covers(col + i)) values[i] = row[columns.source(col + i)];
@@ -56,6 +59,20 @@ struct MappedCursor {
   }
 
  private:
+  /// `left` counts the columns from `col` to the row's end.
+  [[nodiscard]] ROWFUSE_HOST_DEVICE Pack<T, pack_size> of_two_channels(unsigned col,
+                                                                       int left) const {
+    const unsigned channel = columns.source(col);
+    const auto own = static_cast<int>((channel + 1) * static_cast<unsigned>(columns.width) - col);
+    const T first = left > 0 ? row[channel] : T{};
+    if (own >= pack_size || own >= left) return broadcast<pack_size>(first);
+    const T second = row[channel + 1];
+    Pack<T, pack_size> values;
+    ROWFUSE_UNROLL
+    for (int i = 0; i < pack_size; ++i) values[i] = i < own ? first : second;
+    return values;
+  }
+
   [[nodiscard]] ROWFUSE_HOST_DEVICE Run load_run(unsigned col, bool held) const {
     Run run{};
     if (held && columns.covers(col)) run = load_raw<Columns::run>(row + columns.source(col));

@@ -32,6 +32,8 @@ class Tile {
  public:
   static constexpr int packs = Packs;
   static constexpr bool aligned = Aligned;
+  /// Whether misaligned packs move as aligned words.
+  static constexpr bool shifts = !Aligned;
   static constexpr bool late_weights = LateWeights;
   static constexpr bool copies = false;
   using Values = float8[Packs];
@@ -87,7 +89,7 @@ class Tile {
     } else {
 #ifdef __CUDA_ARCH__
       const bool starts_whole = first_col_ > 0 || Loaded<T>::shift_of(first) == 0;
-      if (Loaded<T>::can_shift && !is_one_pack() &&
+      if (Loaded<T>::can_shift &&
           (inner_row || (starts_whole && left(Packs - 1) >= 2 * pack_size))) {
         ROWFUSE_UNROLL
         for (int p = 0; p < Packs; ++p)
@@ -214,9 +216,6 @@ class Tile {
  private:
   template <int, bool, bool>
   friend class Tile;
-
-  /// Whether the tile is all that its team holds: a short row, or a pixel's channels.
-  [[nodiscard]] ROWFUSE_HOST_DEVICE bool is_one_pack() const { return Packs == 1 && lanes() == 1; }
 
   int first_col_;
   int pack_step_;

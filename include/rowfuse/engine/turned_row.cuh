@@ -12,10 +12,10 @@ ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
 /// `at` is the tile's first value in the transposed matrix, and `square` holds the tile.
-template <class Stages, class Team, class Tile>
+template <class Stages, int Side, class Team, class Tile>
 ROWFUSE_HOST_DEVICE void write_turned(const Stages& stages,
-                                      const Square<TurnedElement<Stages>>& square, Position at,
-                                      bool present, Team& team, const Tile& tile) {
+                                      const Square<TurnedElement<Stages>, Side>& square,
+                                      Position at, bool present, Team& team, const Tile& tile) {
   const auto& stage = transposer_of(stages);
   const auto fetched =
       cursors_of(stage.turned, at, noise_sources<Stages>, at.row, present).open().fetch(tile, 0);
