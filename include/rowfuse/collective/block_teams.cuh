@@ -145,7 +145,7 @@ using SharingTeam = WarpsTeam<max_warps_teams_per_block, max_team_warps / 4>;
 
 inline constexpr int max_threads_of_shared_block = 2 * SharingTeam::max_size;
 
-/// A whole block on a square of 128 rows, with four lanes to each row.
+/// A whole block on a square of up to 128 rows, with four lanes to each row.
 class SquareTeam : public DeviceTeam<SquareTeam> {
  public:
   static constexpr bool holds_scope = true;

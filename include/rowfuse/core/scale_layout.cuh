@@ -107,13 +107,19 @@ class ScaleGrid {
     ROWFUSE_NO_UNROLL
     for (; worker < padding_jobs_; worker += workers) {
       const auto job = static_cast<unsigned>(worker);
-      const unsigned row = padded_rows_ - 1 - (job & (row_multiple_ - 1));
-      const unsigned first = (row_multiple_ == 4 ? job / 4 : job / 128) * 4;
-      ROWFUSE_NO_UNROLL
+      // Neighbouring jobs take the rows that lie side by side in a tile.
+      const bool tiled = row_multiple_ > 4;
+      const unsigned row = padded_rows_ - 1 - (tiled ? job % 4 * 32 + job / 4 % 32 : job % 4);
+      const unsigned first = (tiled ? job / 128 : job / 4) * 4;
+      const unsigned start = index(row, first);
+      ROWFUSE_UNROLL
       for (unsigned i = 0; i < 4; ++i) {
-        if (row >= rows_ && first + i < padded_groups_) visit(index(row, first + i));
-        if (job < rows_ && groups_ + i < padded_groups_) visit(index(job, groups_ + i));
+        if (row >= rows_ && row < padded_rows_ && first + i < padded_groups_)
+          visit(start + i * steps_.group);
       }
+      ROWFUSE_NO_UNROLL
+      for (unsigned group = groups_; job < rows_ && group < padded_groups_; ++group)
+        visit(index(job, group));
     }
   }
 

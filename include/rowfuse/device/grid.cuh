@@ -31,11 +31,9 @@ inline constexpr Index max_padding_blocks = 256;
 /// added.
 inline constexpr Index min_launch_size = 8;
 
-/// A row that costs more than this, in bytes moved, is held up by its one multiprocessor for longer
-/// than a cluster takes to exchange states.
+/// A row that costs more than this, in bytes moved and further statistics, is held up by its one
+/// multiprocessor for longer than a cluster takes to exchange states.
 inline constexpr Index min_cost_to_spread = Index{40} << 10;
-/// What each reduction after the first adds to a column's cost.
-inline constexpr Index cost_of_reduction = 2;
 /// Costly rows gain from two blocks each until there are this many rows a multiprocessor.
 inline constexpr Index max_waves_to_spread = 4;
 
@@ -138,9 +136,13 @@ inline constexpr Grid small_grid{128, 1, 1, 1, min_launch_size, small_tile};
 /// A team takes a square of the matrix.
 constexpr Grid grid_of_squares(Index rows, Index cols) {
   const Index per_row = std::max<Index>(divide_up(cols, block_side), 1);
-  return {
-      block_side * SquareTeam::lanes_per_row, 1,         per_row, Index{block_side} * block_side,
-      divide_up(rows, block_side) * per_row,  large_tile};
+  const Index threads = std::min<Index>(rows, block_side) * SquareTeam::lanes_per_row;
+  return {static_cast<int>(round_up(threads, warp_size)),
+          1,
+          per_row,
+          threads / SquareTeam::lanes_per_row * block_side,
+          divide_up(rows, block_side) * per_row,
+          large_tile};
 }
 
 /// Two lanes sum a row of one lane in the same order.
@@ -170,8 +172,7 @@ constexpr Grid with_short_rows(Grid grid) {
 
 /// How many blocks share each row's warps. The row keeps its plan, and so its bits.
 constexpr int cluster_size_for(const Grid& grid, ColumnCost column, int multiprocessors) {
-  const Index cost =
-      grid.cols_per_team * (column.bits_moved / 8 + (column.reductions - 1) * cost_of_reduction);
+  const Index cost = grid.cols_per_team * (column.bits_moved / 8 + column.statistics - 1);
   const int most =
       cost > min_cost_to_spread ? std::min(grid.team_size / warp_size, portable_cluster_size) : 1;
   int size = 1;

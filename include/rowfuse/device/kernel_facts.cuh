@@ -36,6 +36,8 @@ struct Kernel {
   /// Its dynamic shared memory, if it has no staging.
   int fixed_bytes;
   std::atomic<KernelFacts> known[cached_devices] = {};
+  /// The last context that had room for a cluster of the portable size.
+  std::atomic<unsigned long long> context_with_clusters = 0;
 
   template <class... Parameters>
   Kernel(void (*entry)(Parameters...), bool clustered = false, bool staging = false, int bytes = 0)

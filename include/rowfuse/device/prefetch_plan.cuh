@@ -10,6 +10,7 @@
 #include "../engine/stage_cursors.cuh"
 #include "grid.cuh"
 #include "kernel_facts.cuh"
+#include "work.cuh"
 
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
@@ -116,7 +117,7 @@ LookAhead plan_look_ahead(const Stages& stages, const Grid& grid, Index teams) {
   if (teams == 0 || teams >= grid.teams) return {};
   const Index per_row = grid.segments_per_row;
   const Index team_rows = runs_in_squares<Stages> ? block_side : 1;
-  const Index team_cols = Index{grid.team_size} * grid.packs * pack_size / team_rows;
+  const Index team_cols = segment_cols<Stages>(grid);
   const Index rows = per_row == 1 ? teams : teams / per_row;
   if (rows > 0) teams = rows * per_row;
   // The last teams may be cut short, so nothing looks ahead to them.

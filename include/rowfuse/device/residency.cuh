@@ -4,7 +4,9 @@
 
 #include <cuda.h>
 #include <cuda_runtime.h>
+
 #include <algorithm>
+#include <atomic>
 
 #include "../core/config.cuh"
 #include "enqueue.cuh"
@@ -13,18 +15,62 @@
 ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
-/// Halves `size`, a power of two, until that many blocks of the kernel can be a cluster.
-static inline cudaError_t fit_cluster(const Kernel& kernel, KernelFacts facts, cudaStream_t stream,
-                                      int& size) {
-  int largest = 1;
-  cudaError_t error = cudaSuccess;
-  if (size > 1 && facts.has_sm90_features()) {
-    const LaunchShape shape{dim3(max_cluster_size), dim3(max_team_size), Together::none};
-    const cudaLaunchConfig_t config = config_of(kernel, shape, stream, nullptr, 0);
-    error = allow_cluster_size(kernel, size);
-    if (error == cudaSuccess)
-      error = cudaOccupancyMaxPotentialClusterSize(&largest, kernel.function, &config);
+/// A function of the driver, which the library does not link.
+template <class Function>
+class DriverFunction {
+ public:
+  explicit DriverFunction(const char* name)
+      : error_(cudaGetDriverEntryPointByVersion(name, &address_, 12040, cudaEnableDefault)) {}
+
+  template <class... Arguments>
+  cudaError_t operator()(Arguments... arguments) const {
+    if (error_ != cudaSuccess) return error_;
+    if (address_ == nullptr) return cudaErrorCallRequiresNewerDriver;
+    return static_cast<cudaError_t>(reinterpret_cast<Function*>(address_)(arguments...));
   }
+
+ private:
+  void* address_ = nullptr;
+  cudaError_t error_;
+};
+
+/// Fails for a default stream until the runtime has given the thread a context.
+static inline cudaError_t get_context(cudaStream_t stream, CUcontext& context) {
+  static const DriverFunction<CUresult(CUstream, CUcontext*)> of_stream("cuStreamGetCtx");
+  return of_stream(stream, &context);
+}
+
+/// Never the same for two contexts of a process, and 0 if there is none yet.
+static inline unsigned long long context_number(cudaStream_t stream) {
+  static const DriverFunction<decltype(cuCtxGetId)> get_id("cuCtxGetId");
+  CUcontext context = nullptr;
+  unsigned long long id = 0;
+  const bool known =
+      get_context(stream, context) == cudaSuccess && get_id(context, &id) == cudaSuccess;
+  return known ? id + 1 : 0;
+}
+
+/// Halves `size`, a power of two, until that many blocks of the kernel can be a cluster.
+static inline cudaError_t fit_cluster(Kernel& kernel, KernelFacts facts, cudaStream_t stream,
+                                      int& size) {
+  if (size == 1 || !facts.has_sm90_features()) {
+    size = 1;
+    return cudaSuccess;
+  }
+  // The query takes 0.8 us.
+  const auto context = context_number(stream);
+  if (size <= portable_cluster_size && context != 0 &&
+      kernel.context_with_clusters.load(std::memory_order_relaxed) == context)
+    return cudaSuccess;
+
+  int largest = 1;
+  const LaunchShape shape{dim3(max_cluster_size), dim3(max_team_size), Together::none};
+  const cudaLaunchConfig_t config = config_of(kernel, shape, stream, nullptr, 0);
+  cudaError_t error = allow_cluster_size(kernel, size);
+  if (error == cudaSuccess)
+    error = cudaOccupancyMaxPotentialClusterSize(&largest, kernel.function, &config);
+  if (error == cudaSuccess && largest >= portable_cluster_size)
+    kernel.context_with_clusters.store(context, std::memory_order_relaxed);
   while (size > std::clamp(largest, 1, max_cluster_size)) size /= 2;
   return error;
 }
@@ -39,27 +85,13 @@ static inline cudaError_t count_resident_clusters(const Kernel& kernel, const La
   return cudaOccupancyMaxActiveClusters(&clusters, kernel.function, &config);
 }
 
-/// Calls a function of the driver, which the library does not link.
-template <class Function, class... Arguments>
-static cudaError_t call_driver(const char* name, Arguments... arguments) {
-  void* function = nullptr;
-  const cudaError_t error =
-      cudaGetDriverEntryPointByVersion(name, &function, 12040, cudaEnableDefault);
-  if (error != cudaSuccess) return error;
-  if (function == nullptr) return cudaErrorCallRequiresNewerDriver;
-  return static_cast<cudaError_t>(reinterpret_cast<Function*>(function)(arguments...));
-}
-
 /// Those of the stream's context. The runtime knows only the device's.
 static inline cudaError_t count_multiprocessors(cudaStream_t stream, int& count) {
+  static const DriverFunction<decltype(cuCtxGetDevResource)> get_resource("cuCtxGetDevResource");
   CUcontext context = nullptr;
   CUdevResource resource{};
-  cudaError_t error =
-      call_driver<CUresult(CUstream, CUcontext*)>("cuStreamGetCtx", stream, &context);
-  if (error == cudaSuccess) {
-    error = call_driver<decltype(cuCtxGetDevResource)>("cuCtxGetDevResource", context, &resource,
-                                                       CU_DEV_RESOURCE_TYPE_SM);
-  }
+  cudaError_t error = get_context(stream, context);
+  if (error == cudaSuccess) error = get_resource(context, &resource, CU_DEV_RESOURCE_TYPE_SM);
   count = static_cast<int>(resource.sm.smCount);
   return error;
 }

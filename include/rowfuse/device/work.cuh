@@ -45,15 +45,18 @@ struct Work {
 static_assert(sizeof(Work) <= 128, "nvcc reads a larger parameter late, which costs registers");
 
 template <class Stages>
+constexpr Index segment_cols(const Grid& grid) {
+  return runs_in_squares<Stages> ? block_side : Index{grid.team_size} * grid.packs * pack_size;
+}
+
+template <class Stages>
 Work work_of(Index rows, Index cols, const Plan& plan, const Grid& grid) {
-  const Index segment_cols =
-      runs_in_squares<Stages> ? block_side : Index{grid.team_size} * grid.packs * pack_size;
   return {grid.teams,
           rows,
           RowWidth(cols),
           static_cast<unsigned>(grid.segments_per_row),
           IndexDivisor(grid.segments_per_row),
-          static_cast<int>(cols - (grid.segments_per_row - 1) * segment_cols),
+          static_cast<int>(cols - (grid.segments_per_row - 1) * segment_cols<Stages>(grid)),
           /*early_teams=*/0,
           /*own_parts=*/1,
           static_cast<unsigned char>(grid.short_rows),

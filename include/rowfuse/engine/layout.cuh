@@ -87,7 +87,7 @@ struct ColumnCost {
   Index bits_read;   // From matrices.
   Index bits_held;   // Weights too.
   Index bits_moved;  // Outputs too.
-  Index reductions;
+  Index statistics;  // 1 for each of a row, and 2 for each of its groups.
 
   /// Of `cols` columns; at least 1.
   [[nodiscard]] constexpr Index bytes_read(Index cols) const {
@@ -96,7 +96,7 @@ struct ColumnCost {
 
   ROWFUSE_HOST_DEVICE constexpr ColumnCost operator+(const ColumnCost& other) const {
     return {bits_read + other.bits_read, bits_held + other.bits_held, bits_moved + other.bits_moved,
-            reductions + other.reductions};
+            statistics + other.statistics};
   }
 };
 
@@ -116,7 +116,7 @@ template <class S>
 inline constexpr ColumnCost column_cost<S, ::cuda::std::enable_if_t<is_stage<S>>> =
     column_cost<decltype(::cuda::std::declval<S>().operands())> +
     column_cost<decltype(::cuda::std::declval<S>().outputs())> +
-    ColumnCost{0, 0, 0, S::reduces || S::group_cols > 0};
+    ColumnCost{0, 0, 0, S::group_cols > 0 ? 2 : int{S::reduces}};
 template <class... Ts>
 inline constexpr ColumnCost column_cost<Tuple<Ts...>> = (ColumnCost{} + ... + column_cost<Ts>);
 
