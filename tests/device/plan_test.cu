@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <rowfuse/device/few_rows.cuh>
 #include <rowfuse/device/grid.cuh>
 #include <rowfuse/device/plan.cuh>
 #include <rowfuse/device/prefetch_plan.cuh>
@@ -68,6 +69,18 @@ TEST(Grid, OnlyFewCostlyRowsAreSpreadOverClusters) {
   EXPECT_EQ(cluster_size(100, 7168), 1);
   EXPECT_EQ(cluster_size(500, 16384), 2);
   EXPECT_EQ(cluster_size(100000, 16384), 1);
+}
+
+TEST(Grid, BlocksOfSinglePacksHoldWholeBranchesOfTheTree) {
+  for (Index cols = 1; cols <= 16384; ++cols) {
+    const rf::Plan plan = rf::plan_for(cols);
+    const detail::Grid grid = detail::with_single_packs(detail::grid_of_rows(3, cols, plan, false),
+                                                        {16, 32, 48, 1}, 512, true);
+    ASSERT_EQ(grid.packs, 1) << cols;
+    ASSERT_GE(Index{grid.team_size} * grid.parts * 8, plan.capacity()) << cols;
+    ASSERT_TRUE(grid.parts <= 8 && grid.block_size() <= 512 && grid.block_size() % 32 == 0) << cols;
+    ASSERT_TRUE(grid.parts == 1 || 512 % grid.team_size == 0) << cols;
+  }
 }
 
 TEST(Grid, PartsOfFewRereadRowsAreCut) {

@@ -201,6 +201,22 @@ TEST_P(Norms, LayoutChangesNoBit) {
 }
 
 // Few rows are spread over clusters and many are not, so this also compares those two.
+// A large batch shifts its packs, and a small one has a thread for each.
+TEST_P(Norms, OddWidthsHaveTheSameBitsInAnyBatch) {
+  for (const Index cols : {5, 21, 127, 511, 513, 2049, 8191, 16383}) {
+    const Index rows = (place() == Place::gpu ? 1 << 19 : 1) / cols + 9;
+    const Norm norm = norm_for(cols, 1e-5);
+    const Buffer<float> x(place(), random_values(rows * cols, 1));
+    const Buffer<float> y(place(), x.size());
+    for (Index first = 0; first < rows; first += rows / 9) {
+      const Index count = std::min(rows / 9, rows - first);
+      apply(place(), norm, rf::matrix(x.data() + first * cols, count, cols),
+            rf::matrix(y.data() + first * cols, count, cols));
+    }
+    EXPECT_TRUE(identical(y.values(), normalized(place(), norm, x.values()))) << cols;
+  }
+}
+
 TEST_P(Norms, BatchSizeChangesNoBit) {
   const Index rows = place() == Place::gpu ? 600 : 20;
   for (const Index cols : {128, 4096, 4864, 9001, 16384}) {

@@ -13,7 +13,8 @@ std::int64_t Draws::up_to(std::int64_t most) {
 
 Shape Draws::shape() {
   const bool huge = one_in(4000);
-  const bool large = one_in(60);
+  // Smaller inputs have kernels of their own.
+  const bool large = one_in(100);
   const std::int64_t values = huge ? 5 << 20 : large ? 3 << 17 : one_in(3) ? 1 << 14 : 1 << 11;
   std::int64_t cols = up_to(std::min<std::int64_t>(2 * values, 1 << 20));
   if (huge) cols += 64;  // The references take a minute over millions of short rows.
@@ -23,7 +24,7 @@ Shape Draws::shape() {
            one_of({0, 0, 1, 8, cols > 1 ? -1 : 0});
   if (one_in(2)) cols = (cols + 7) / 8 * 8;
   const std::int64_t most_rows = values / cols + 1;
-  const std::int64_t rows = huge || one_in(4) ? most_rows : up_to(most_rows);
+  const std::int64_t rows = huge || one_in(large ? 2 : 4) ? most_rows : up_to(most_rows);
   const std::int64_t outer = one_in(4) ? up_to(rows) : 1;
   return {outer, rows / outer, cols};
 }

@@ -123,7 +123,7 @@ TEST_F(FusedQuantizeOnGpu, EachReplayOfAGraphMeasuresAfresh) {
 
 // A large batch takes four packs a thread, and a small one two.
 TEST_F(FusedQuantizeOnGpu, BatchSizeChangesNoBit) {
-  for (const Index cols : {2048, 3400, 8192}) {
+  for (const Index cols : {347, 2048, 3400, 3581, 8192}) {
     const Index rows = 1100;
     const Buffer<Bf16> x(Place::gpu, random_values(rows * cols, 1, 0.37));
     const auto scales_in_chunks_of = [&](Index chunk) {

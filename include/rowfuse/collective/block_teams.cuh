@@ -24,6 +24,9 @@ class OneThread : public DeviceTeam<OneThread> {
 class LaneTeam : public DeviceTeam<LaneTeam> {
  public:
   [[nodiscard]] ROWFUSE_DEVICE int lanes() const { return size(); }
+  ROWFUSE_DEVICE static unsigned mask() {
+    return whole_warp >> (warp_size - blockDim.x) << (threadIdx.y * blockDim.x % warp_size);
+  }
 
   template <class State, class Statistic>
   ROWFUSE_DEVICE State merge(const State& state, const Statistic& statistic) const {
@@ -43,13 +46,11 @@ class LaneTeam : public DeviceTeam<LaneTeam> {
   template <class State, class Statistic>
   ROWFUSE_DEVICE State merge_apart(State state, const Statistic& statistic) const {
     if (size() == 1) return state;
-    const unsigned first_lane = threadIdx.y * blockDim.x % warp_size;
-    const unsigned mask = whole_warp >> (warp_size - blockDim.x) << first_lane;
     ROWFUSE_NO_UNROLL
     for (int distance = 1; distance < size(); distance *= 2) {
-      state = merge_neighbours(state, statistic, mask, distance);
+      state = merge_neighbours(state, statistic, mask(), distance);
     }
-    return from_lane(state, 0, size(), mask);
+    return from_lane(state, 0, size(), mask());
   }
 };
 

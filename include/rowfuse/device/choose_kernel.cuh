@@ -24,6 +24,13 @@ static Kernel* in_registers() {
   return &kernel;
 }
 
+/// The kernel of misaligned rows, launched for its PackTeams.
+template <class Stages>
+static Kernel* of_single_packs() {
+  static Kernel kernel{register_kernel<Tile<small_tile, false>, AnyLeanTeam, Stages>, true, true};
+  return &kernel;
+}
+
 template <class Stages>
 static Kernel* wide() {
   static Kernel kernel{wide_kernel<Tile<large_tile, true>, Stages>, true};
@@ -90,6 +97,7 @@ static Kernels choose_kernels([[maybe_unused]] const Plan& plan, [[maybe_unused]
     return {aligned ? in_registers<Tile<large_tile, true>, SquareTeam, Stages>()
                     : in_registers<Tile<large_tile, false>, SquareTeam, Stages>()};
   } else if constexpr (any_reduces<Stages>) {
+    if (grid.packs == 1) return {of_single_packs<Stages>(), of_single_packs<Stages>()};
     const bool small = plan.packs_per_thread == small_tile;
     if (small && !aligned) return {in_registers<Tile<small_tile, false>, AnyLeanTeam, Stages>()};
     if constexpr (!any_keeps_row<Stages>) {

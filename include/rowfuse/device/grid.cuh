@@ -31,12 +31,6 @@ inline constexpr Index max_padding_blocks = 256;
 /// added.
 inline constexpr Index min_launch_size = 8;
 
-/// A row that costs more than this, in bytes moved and further statistics, is held up by its one
-/// multiprocessor for longer than a cluster takes to exchange states.
-inline constexpr Index min_cost_to_spread = Index{40} << 10;
-/// Costly rows gain from two blocks each until there are this many rows a multiprocessor.
-inline constexpr Index max_waves_to_spread = 4;
-
 /// A team takes a row or, if no stage reduces, one segment of a row.
 struct Grid {
   int team_size;
@@ -166,31 +160,6 @@ constexpr Grid with_short_rows(Grid grid) {
   if (grid.packs > 1 && grid.team_size == 1 && grid.cols_per_team <= max_short_cols) {
     grid.short_rows = static_cast<int>(std::clamp<Index>(grid.teams / threads_to_fill, 1, 8));
     grid.teams = divide_up(grid.teams, grid.short_rows);
-  }
-  return grid;
-}
-
-/// How many blocks share each row's warps. The row keeps its plan, and so its bits.
-constexpr int cluster_size_for(const Grid& grid, ColumnCost column, int multiprocessors) {
-  const Index cost = grid.cols_per_team * (column.bits_moved / 8 + column.statistics - 1);
-  const int most =
-      cost > min_cost_to_spread ? std::min(grid.team_size / warp_size, portable_cluster_size) : 1;
-  int size = 1;
-  while (2 * size <= most && grid.teams * 2 * size <= multiprocessors) size *= 2;
-  const bool few_waves = grid.teams <= max_waves_to_spread * multiprocessors;
-  return size == 1 && most > 1 && cost > 2 * min_cost_to_spread && few_waves ? 2 : size;
-}
-
-/// A few rows that are read again wait for their blocks' instructions, so their parts are halved
-/// while there are multiprocessors for more.
-constexpr Grid with_cut_parts(Grid grid, int most_parts, int multiprocessors) {
-  constexpr int min_threads = 2 * warp_size;
-  const Plan whole{Residence::registers, grid.team_size, large_tile, grid.parts};
-  const bool can_cut = grid.team_size > max_team_size / 2 && grid.cols_per_team <= whole.capacity();
-  while (can_cut && grid.team_size > min_threads && 2 * grid.parts <= most_parts &&
-         2 * grid.teams * grid.parts <= multiprocessors) {
-    grid.parts *= 2;
-    grid.team_size = max_team_size >> ++grid.cuts;
   }
   return grid;
 }

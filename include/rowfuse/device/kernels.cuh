@@ -6,11 +6,13 @@
 #include "../collective/block_teams.cuh"
 #include "../collective/cluster_team.cuh"
 #include "../collective/dependent_launch.cuh"
+#include "../collective/pack_team.cuh"
 #include "../collective/parts_team.cuh"
 #include "../collective/tensor_team.cuh"
 #include "../core/config.cuh"
 #include "../core/stage.cuh"
 #include "../core/views.cuh"
+#include "../engine/element_tile.cuh"
 #include "../engine/layout.cuh"
 #include "../engine/register_row.cuh"
 #include "../engine/reread_row.cuh"
@@ -56,22 +58,24 @@ inline constexpr int min_blocks<Tile<large_tile, true>, LeanBlockTeam, Stages> =
 template <class Tile, class Stages>
 inline constexpr int min_blocks<Tile, SquareTeam, Stages> = 2;
 
+/// The first launch bound. Two blocks of 576 threads have 56 registers, which is all that shifted
+/// rows of a light norm need. Given 64, ptxas takes them, and fewer blocks fit.
+template <class Team, class Stages>
+inline constexpr int max_threads = max_team_size;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
+template <class Stages>
+inline constexpr int max_threads<AnyLeanTeam, Stages> =
+    is_light(column_cost<Stages>) && column_cost<Stages>.statistics == 1 ? 576 : max_team_size;
+#endif
+
 /// Four packs of floats leave little of the 64 registers that a thread then has.
 template <class Tile, class Team, class Stages>
 inline constexpr bool saves_registers =
     Tile::packs == large_tile && min_blocks<Tile, Team, Stages> == 2;
 
-template <class Tile, class Team, class Stages>
-static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, Team, Stages>))
-    register_kernel(const __grid_constant__ Stages stages, const Work work) {
-  if constexpr (Tile::shifts && can_take_short_rows<Stages>) {
-    if (work.short_rows > 0) {
-      run_short_rows(stages, work);
-      return;
-    }
-  }
+template <class Tile, class Stages, class Team>
+ROWFUSE_DEVICE void run_share(const Stages& stages, const Work& work, Team& team) {
   if (takes_two_passes<Stages> && !Team::holds_scope) release_next_kernel();
-  Team team;
   const Index index = team.index();
   const Share share = share_of<Tile, Stages>(work, team, index);
   const Tile tile(share.cols, team.thread(), team.lanes());
@@ -95,6 +99,27 @@ static __global__ void __launch_bounds__(max_team_size, (min_blocks<Tile, Team, 
   const RowPass<Team> pass{team, work.width,   is_measuring<Stages>(work),
                            {},   work.doubled, saves_registers<Tile, Team, Stages>};
   run_in_registers(stages, cursors, pass, tile, values);
+}
+
+template <class Tile, class Team, class Stages>
+static __global__ void __launch_bounds__((max_threads<Team, Stages>),
+                                         (min_blocks<Tile, Team, Stages>))
+    register_kernel(const __grid_constant__ Stages stages, const Work work) {
+  if constexpr (Tile::shifts && can_take_short_rows<Stages>) {
+    if (work.short_rows > 0) {
+      run_short_rows(stages, work);
+      return;
+    }
+  }
+  if constexpr (Tile::shifts && any_reduces<Stages>) {
+    if (work.plan_packs > 0) {
+      PackTeam team(work.plan_packs);
+      run_share<ElementTile>(stages, work, team);
+      return;
+    }
+  }
+  Team team;
+  run_share<Tile>(stages, work, team);
 }
 
 /// The blocks of a row go on to further rows, for which they find their weights in L1.

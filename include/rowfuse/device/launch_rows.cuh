@@ -11,6 +11,7 @@
 #include "../engine/layout.cuh"
 #include "choose_kernel.cuh"
 #include "enqueue.cuh"
+#include "few_rows.cuh"
 #include "grid.cuh"
 #include "kernel_facts.cuh"
 #include "launch_tensor.cuh"
@@ -71,6 +72,19 @@ static cudaError_t launch_pass(const Stages& stages, Kernels kernels, Grid grid,
   return error == cudaSuccess ? launch_placed(stages, place, grid, work, options) : error;
 }
 
+/// Gives each pack of misaligned rows a thread of its own, if they gain.
+template <class Stages>
+static cudaError_t spread_packs(const Plan& plan, cudaStream_t stream, Grid& grid) {
+  if (!gains_from_single_packs(grid, plan, column_cost<Stages>)) return cudaSuccess;
+  KernelFacts facts{};
+  bool clusters = false;
+  const cudaError_t error =
+      has_portable_clusters(*of_single_packs<Stages>(), stream, facts, clusters);
+  grid = with_single_packs(grid, column_cost<Stages>,
+                           any_keeps_row<Stages> ? warp_size : max_team_size, clusters);
+  return error;
+}
+
 template <class Stages>
 static Status launch_stages(const Stages& stages, Index rows, Index cols, const Plan& plan,
                             Mailboxes* boxes, const LaunchOptions& options) {
@@ -89,6 +103,11 @@ static Status launch_stages(const Stages& stages, Index rows, Index cols, const 
                   ? grid_of_rows(rows, cols, plan, aligned)
                   : grid_of_segments(rows, cols, column_cost<Stages>, aligned,
                                      takes_two_passes<Stages> || any_records_peak<Stages>);
+  if constexpr (any_reduces<Stages>) {
+    const cudaError_t error =
+        aligned ? cudaSuccess : spread_packs<Stages>(plan, options.stream, grid);
+    if (error != cudaSuccess) return launch_status(error);
+  }
   if (needs_paired_lanes<Stages>) grid = with_paired_lanes(grid);
   if (any_reduces<Stages> && aligned && any_grouped<Stages>)
     grid = doubled_if_it_pays(grid, column_cost<Stages>);

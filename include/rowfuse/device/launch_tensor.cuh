@@ -30,21 +30,22 @@ static std::optional<cudaError_t> launch_whole_tensor(const Stages& stages, Inde
 
   Kernel& kernel = *in_registers<Own, TensorTeam, Stages>();
   KernelFacts facts{};
-  int blocks = portable_cluster_size;
-  cudaError_t error = get_facts(kernel, facts);
-  if (error == cudaSuccess) error = fit_cluster(kernel, facts, options.stream, blocks);
-  if (error != cudaSuccess) return error;
-  if (blocks < portable_cluster_size) return {};
+  bool clusters = false;
+  if (const cudaError_t error = has_portable_clusters(kernel, options.stream, facts, clusters);
+      error != cudaSuccess)
+    return error;
+  if (!clusters) return {};
 
   segments.padding_jobs = padding_jobs(stages);
   Work work = work_of<Stages>(rows, cols, plan, segments);
   work.early_teams = static_cast<unsigned>(segments.teams);
   Grid cluster = segments;
-  cluster.team_size = static_cast<int>(round_up(segments.teams * lanes, Index{blocks} * warp_size));
+  cluster.team_size =
+      static_cast<int>(round_up(segments.teams * lanes, Index{portable_cluster_size} * warp_size));
   cluster.teams = 1;
   void* arguments[] = {const_cast<Stages*>(&stages), &work};
-  return enqueue(kernel, arguments, shape_of(kernel, cluster, blocks), is_dependent(options, facts),
-                 options.stream);
+  return enqueue(kernel, arguments, shape_of(kernel, cluster, portable_cluster_size),
+                 is_dependent(options, facts), options.stream);
 }
 
 }  // namespace detail

@@ -8,6 +8,7 @@
 #include "../core/config.cuh"
 #include "../engine/layout.cuh"
 #include "enqueue.cuh"
+#include "few_rows.cuh"
 #include "grid.cuh"
 #include "kernel_facts.cuh"
 #include "residency.cuh"

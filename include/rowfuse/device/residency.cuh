@@ -75,6 +75,15 @@ static inline cudaError_t fit_cluster(Kernel& kernel, KernelFacts facts, cudaStr
   return error;
 }
 
+static inline cudaError_t has_portable_clusters(Kernel& kernel, cudaStream_t stream,
+                                                KernelFacts& facts, bool& has) {
+  int size = portable_cluster_size;
+  cudaError_t error = get_facts(kernel, facts);
+  if (error == cudaSuccess) error = fit_cluster(kernel, facts, stream, size);
+  has = size == portable_cluster_size;
+  return error;
+}
+
 static inline cudaError_t count_resident_clusters(const Kernel& kernel, const LaunchShape& shape,
                                                   cudaStream_t stream, int& clusters) {
   if (const cudaError_t error = allow_shared_memory(kernel); error != cudaSuccess) return error;

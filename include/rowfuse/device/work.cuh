@@ -35,6 +35,8 @@ struct Work {
   bool measuring;
   /// As in `RowPass`.
   bool doubled;
+  /// If not 0, the teams are PackTeams, for a plan of so many packs a thread.
+  unsigned char plan_packs;
   /// The launch only clears `boxes`, for the next.
   bool clears;
   Index part_cols;
@@ -63,7 +65,8 @@ Work work_of(Index rows, Index cols, const Plan& plan, const Grid& grid) {
           /*cuts=*/0,
           grid.padding_jobs > 0,
           /*measuring=*/false,
-          /*doubled=*/any_reduces<Stages> && grid.packs != plan.packs_per_thread,
+          /*doubled=*/any_reduces<Stages> && grid.packs > plan.packs_per_thread,
+          static_cast<unsigned char>(grid.packs == 1 ? plan.packs_per_thread : 0),
           /*clears=*/false,
           part_cols(plan, cols),
           /*boxes=*/nullptr,
