@@ -19,7 +19,7 @@ ON_HOST_AND_GPU(Amax);
 using DelayedScaling = GpuTest;
 
 TEST_P(Amax, IsRaisedAtAnyShapeAndKeepsInfAndNan) {
-  for (const Index cols : {1, 7, 128, 1024, 4099, 20000}) {
+  for (const Index cols : {1, 7, 128, 1024, 4099, 20000, 40001}) {
     for (const double outlier : {0.0, -77.0, -reference::infinity, reference::nan}) {
       Values values = random_values(9 * cols, 1, 0, 0.1);
       values.back() = outlier;

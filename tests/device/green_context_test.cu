@@ -56,7 +56,7 @@ TEST_F(GreenContext, WideRowsHaveTheBitsOfTheWholeDeviceInAGraphToo) {
                 all.sm.smCount / 4);
     CALL_DRIVER(cuDevResourceGenerateDesc, &description, &part, 1);
     CALL_DRIVER(cuGreenCtxCreate, &context, description, 0, CU_GREEN_CTX_DEFAULT_STREAM);
-    for (const Index cols : {7168, 65536, 262144, 262143, 1 << 20})
+    for (const Index cols : {4095, 7168, 9001, 65536, 262144, 262143, 1 << 20})
       expect_same_bits_in(context, cols);
     CALL_DRIVER(cuGreenCtxDestroy, context);
   }

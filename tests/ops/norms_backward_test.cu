@@ -340,6 +340,19 @@ TEST_F(BackwardLaunch, NothingIsReadBeforeTheProducerHasFinished) {
   }
 }
 
+TEST_F(BackwardLaunch, ADotProductThatUnderflowsGivesTheSameZerosAtAnyAlignment) {
+  const Buffer<float> x(Place::gpu, Values{1, 1, 1, 1, 1, 1, 1, 0.1});
+  const Buffer<float> dy(Place::gpu, Values{-0.0, 0, 0, 0, 0, 0, 0, -0x1p-149});
+  const Buffer<float> w(Place::gpu, Values(8, 1));
+  const auto gradient = [&](int shift) {
+    const Buffer<float> dx(Place::gpu, 8, shift);
+    run(Place::gpu, rf::recipe::rms_norm_backward(dy.matrix(8), x.matrix(8), w.per_column(), 0.0F,
+                                                  rf::gradients(dx.matrix(8))));
+    return dx.values();
+  };
+  EXPECT_TRUE(identical(gradient(0), gradient(1)));
+}
+
 TEST_F(BackwardLaunch, TheGradientCanGoToATransposedSink) {
   const Job<float> job(Place::gpu, hard_rows(136), 136);
   const Buffer<float> turned(Place::gpu, job.x.size());

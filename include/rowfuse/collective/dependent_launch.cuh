@@ -29,8 +29,8 @@ ROWFUSE_DEVICE void prefetch_to_l2(const void* address) {
 namespace detail {
 
 /// Releasing only after the wait keeps a chain from running ahead by more than one kernel, which
-/// would crowd the blocks of later kernels onto few multiprocessors. The three kernels of a
-/// two-pass call do release first: on small inputs, each is over before the next could start.
+/// would crowd the blocks of later kernels onto few multiprocessors. The short kernels within a
+/// call of several do release first: each is over before the next could start.
 ROWFUSE_DEVICE void take_turn() {
   wait_for_previous_kernel();
   release_next_kernel();

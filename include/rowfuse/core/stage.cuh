@@ -59,7 +59,7 @@ struct Stage {
   /// In a sink, the width of the groups that each need a statistic: 16, 32, 64 or 128. It then has
   /// `statistic()`, and `fit_group(group, state, pack of the first operand)` gives `map` its state.
   static constexpr int group_cols = 0;
-  /// A sink whose first operand is a scale that many rows share. An earlier pass raises that scale
+  /// A sink whose first operand is a scale that many rows share. The engine first raises that scale
   /// to `measure(peak)` for each part of its scope.
   static constexpr bool measures = false;
   /// Finds the rows of its views through its `row_map`.

@@ -1,5 +1,6 @@
 // Which kernel serves a launch. A pipeline that reduces has ten, and any other up to six. One
-// that takes two passes runs the same kernel twice, after a small one that resets its scales.
+// that takes two passes runs the same kernel twice, after a small one that resets its scales,
+// unless launch_tensor.cuh can take it.
 #pragma once
 
 #include <type_traits>

@@ -17,7 +17,8 @@ ROWFUSE_NAMESPACE_BEGIN
 namespace detail {
 
 /// A kernel, and one that spreads each row over blocks, if there is one. They are the same if it
-/// rereads. Else, for a row of several parts, the plain one rereads and can take fewer blocks.
+/// takes any number of blocks. Else, for a row of several parts, the plain one rereads and can take
+/// fewer blocks.
 struct Kernels {
   Kernel* plain;
   Kernel* spread = nullptr;
@@ -32,7 +33,7 @@ struct Placement {
   LaunchShape shape;
 };
 
-/// For a kernel that rereads.
+/// `with_cut_parts`, as far as the stream has clusters.
 static inline cudaError_t cut_parts(Kernel& kernel, cudaStream_t stream, Grid& grid) {
   KernelFacts facts{};
   if (const cudaError_t error = get_facts(kernel, facts); error != cudaSuccess) return error;

@@ -19,8 +19,9 @@ namespace detail {
 template <class Function>
 class DriverFunction {
  public:
-  explicit DriverFunction(const char* name)
-      : error_(cudaGetDriverEntryPointByVersion(name, &address_, 12040, cudaEnableDefault)) {}
+  /// `version` is one that has the function, and that the driver must not be older than.
+  DriverFunction(const char* name, unsigned version)
+      : error_(cudaGetDriverEntryPointByVersion(name, &address_, version, cudaEnableDefault)) {}
 
   template <class... Arguments>
   cudaError_t operator()(Arguments... arguments) const {
@@ -36,13 +37,13 @@ class DriverFunction {
 
 /// Fails for a default stream until the runtime has given the thread a context.
 static inline cudaError_t get_context(cudaStream_t stream, CUcontext& context) {
-  static const DriverFunction<CUresult(CUstream, CUcontext*)> of_stream("cuStreamGetCtx");
+  static const DriverFunction<CUresult(CUstream, CUcontext*)> of_stream("cuStreamGetCtx", 12000);
   return of_stream(stream, &context);
 }
 
 /// Never the same for two contexts of a process, and 0 if there is none yet.
 static inline unsigned long long context_number(cudaStream_t stream) {
-  static const DriverFunction<decltype(cuCtxGetId)> get_id("cuCtxGetId");
+  static const DriverFunction<decltype(cuCtxGetId)> get_id("cuCtxGetId", 12000);
   CUcontext context = nullptr;
   unsigned long long id = 0;
   const bool known =
@@ -50,7 +51,8 @@ static inline unsigned long long context_number(cudaStream_t stream) {
   return known ? id + 1 : 0;
 }
 
-/// Halves `size`, a power of two, until that many blocks of the kernel can be a cluster.
+/// Halves `size` until that many blocks of the kernel can be a cluster. It is a power of two,
+/// unless `has_portable_clusters` has said that it fits.
 static inline cudaError_t fit_cluster(Kernel& kernel, KernelFacts facts, cudaStream_t stream,
                                       int& size) {
   if (size == 1 || !facts.has_sm90_features()) {
@@ -96,7 +98,8 @@ static inline cudaError_t count_resident_clusters(const Kernel& kernel, const La
 
 /// Those of the stream's context. The runtime knows only the device's.
 static inline cudaError_t count_multiprocessors(cudaStream_t stream, int& count) {
-  static const DriverFunction<decltype(cuCtxGetDevResource)> get_resource("cuCtxGetDevResource");
+  static const DriverFunction<decltype(cuCtxGetDevResource)> get_resource("cuCtxGetDevResource",
+                                                                          12040);
   CUcontext context = nullptr;
   CUdevResource resource{};
   cudaError_t error = get_context(stream, context);

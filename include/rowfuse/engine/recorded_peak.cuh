@@ -4,6 +4,7 @@
 #include <cuda/std/type_traits>
 
 #include "../collective/cluster_team.cuh"
+#include "../collective/pack_team.cuh"
 #include "../core/config.cuh"
 #include "../numeric/statistics.cuh"
 #include "shared_scales.cuh"
@@ -36,11 +37,13 @@ ROWFUSE_HOST_DEVICE void record_peak(const S& stage, const Fetched& fetched, con
   const auto raise = [&](float peak) {
     if (exact::to_bits(peak) > known) raise_scale(amax_of(stage), peak);
   };
-  constexpr bool in_one_block = !::cuda::std::is_base_of_v<ClusterLayout<Team>, Team> &&
-                                ::cuda::std::is_same_v<typename Pass::Across, None>;
+  // A PackTeam has more warps than any other for its values.
+  constexpr bool reduces_first = (::cuda::std::is_same_v<Team, PackTeam> ||
+                                  !::cuda::std::is_base_of_v<ClusterLayout<Team>, Team>) &&
+                                 ::cuda::std::is_same_v<typename Pass::Across, None>;
   if constexpr (leaves_peak_to_square<S> && !Team::on_host) {
     if (exact::to_bits(own) > known) pass.team.peak = exact::maximum(pass.team.peak, own);
-  } else if (in_one_block && pass.team.size() > warp_size) {
+  } else if (reduces_first && pass.team.size() > warp_size) {
     const float peak = pass.team.all_reduce(AbsMax{}, [&](Worker /*worker*/) { return own; });
     if (pass.team.leads()) raise(peak);
   } else {

@@ -1,5 +1,5 @@
-// Scales that many rows share: a tensor's, or a block's. A scale grows with its peak, so a first
-// pass raises it in place, by an atomic maximum. That needs no scratch and has no order.
+// Scales that many rows share: a tensor's, or a block's. Unless one team holds them all, a first
+// pass raises the scale in place, by an atomic maximum. That needs no scratch and has no order.
 #pragma once
 
 #include <cuda/std/type_traits>

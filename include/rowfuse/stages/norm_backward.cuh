@@ -116,12 +116,14 @@ struct NormBackward : Stage {
     const auto at = statistics.linearize(row, row.template operand<1>(), row.template operand<2>());
     const auto items = [&](const auto&... packs) { return items_of(at.normal, packs...); };
     State<decltype(at.normal)> state{at.normal, 0.0F, 0.0F, at.slope.gain, at.slope.lift};
+    // Products that underflow sum to -0, unless a kernel adds its padding to them.
+    const auto slope_of = [&](float dot) { return exact::fma(dot, at.slope.projection, 0.0F); };
     if constexpr (Statistics::centres) {
       const Projection::State sums = row.all_reduce_packs(Projection{}, items);
       state.shift = corrected_quotient(sums.sum, row.cols_as_float(), row.inverse_cols());
-      state.slope = exact::mul(sums.dot, at.slope.projection);
+      state.slope = slope_of(sums.dot);
     } else {
-      state.slope = exact::mul(row.all_reduce_packs(DotProduct{}, items), at.slope.projection);
+      state.slope = slope_of(row.all_reduce_packs(DotProduct{}, items));
     }
     return state;
   }
