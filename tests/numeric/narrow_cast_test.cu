@@ -1,8 +1,10 @@
 // The formats of 8 bits or fewer, and every rounding, against the toolkit and the reference.
 #include <cmath>
 #include <cstdint>
+#include <rowfuse/collective/pack_io.cuh>
 #include <rowfuse/numeric/cast.cuh>
 #include <type_traits>
+#include <vector>
 
 #include "../support/coded.cuh"
 #include "../support/places.cuh"
@@ -209,6 +211,47 @@ TEST_P(NarrowCast, EveryRoundingOfFloatsIsRightAndStochasticOnesUnbiased) {
 
 TEST_P(NarrowCast, DoublesRoundOnceInEveryMode) {
   check_roundings<double, float, __half, E2m1, std::int8_t>(place());
+}
+
+/// Whole words of codes, and a rest.
+template <class T>
+struct RoundPacks {
+  static constexpr int size = 11;
+
+  const float* inputs;
+  float* results;
+
+  __host__ __device__ void operator()(Index pack) const {
+    rf::Noise<size> noise;
+    for (int i = 0; i < size; ++i) noise[i] = static_cast<std::uint16_t>(pack * size + i);
+    const auto codes = rf::cast_stochastically<rf::Pack<T, size>>(
+        rf::load_pack<size>(inputs + pack * size), noise);
+    rf::store_pack(results + pack * size, rf::cast<rf::Pack<float, size>>(codes));
+  }
+};
+
+template <class T>
+void check_packs(Place place) {
+  constexpr int size = RoundPacks<T>::size;
+  constexpr Index packs = 5000;
+  Values values = rounding_inputs(code_of<T>());
+  values.resize(packs * size);
+  std::vector<float> floats = elements_of<float>(values);
+  floats[1] = from_bits<float>(0xFFFFFFFFU);
+  const Buffer<float> inputs(place, packs * size);
+  inputs.write(floats);
+  const Buffer<float> results(place, inputs.size());
+  for_each(place, packs, RoundPacks<T>{inputs.data(), results.data()});
+  Values expected = inputs.values();
+  for (std::size_t i = 0; i < expected.size(); ++i)
+    expected[i] = code_of<T>().round(expected[i], reference::Rounding::stochastic, i);
+  EXPECT_TRUE(identical(results.values(), expected));
+}
+
+TEST_P(NarrowCast, PackedCodesRoundStochasticallyAtEveryPlace) {
+  check_packs<E2m1>(place());
+  check_packs<E2m3>(place());
+  check_packs<E3m2>(place());
 }
 
 TEST(NarrowPacks, HoldABitStream) {

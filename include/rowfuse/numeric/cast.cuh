@@ -57,6 +57,21 @@ ROWFUSE_HOST_DEVICE unsigned join_halves(unsigned short low, unsigned short high
 #endif
 }
 
+/// For a packed type, from whatever its `to_codes` takes.
+template <class To, class From, int N>
+ROWFUSE_HOST_DEVICE Pack<To, N> pack_codes(const Pack<From, N>& from) {
+  constexpr int run = storage_bits<To> == 4 ? 8 : 4;
+  Pack<To, N> to{};
+  ROWFUSE_UNROLL
+  for (int i = 0; i + run <= N; i += run) {
+    to.set_codes(i, run, Format<To>::template to_codes<run>(&from[i]));
+  }
+  if constexpr (constexpr int rest = N % run; rest > 0) {
+    to.set_codes(N - rest, rest, Format<To>::template to_codes<rest>(&from[N - rest]));
+  }
+  return to;
+}
+
 template <class To, class From, int N>
 ROWFUSE_HOST_DEVICE Pack<To, N> cast_pack(const Pack<From, N>& from) {
   if constexpr (::cuda::std::is_same_v<From, To>) {
@@ -69,16 +84,7 @@ ROWFUSE_HOST_DEVICE Pack<To, N> cast_pack(const Pack<From, N>& from) {
     } else {
       floats = cast_pack<float>(from);
     }
-    constexpr int run = storage_bits<To> == 4 ? 8 : 4;
-    Pack<To, N> to{};
-    ROWFUSE_UNROLL
-    for (int i = 0; i + run <= N; i += run) {
-      to.set_codes(i, run, Format<To>::template to_codes<run>(&floats[i]));
-    }
-    if constexpr (constexpr int rest = N % run; rest > 0) {
-      to.set_codes(N - rest, rest, Format<To>::template to_codes<rest>(&floats[N - rest]));
-    }
-    return to;
+    return pack_codes<To>(floats);
   } else {
     constexpr int paired = casts_through_float<From, To> && !is_packed<From> ? N / 2 * 2 : 0;
     Pack<To, N> to;
@@ -122,6 +128,15 @@ ROWFUSE_HOST_DEVICE Pack<To, N> round_pack(const Pack<From, N>& from,
   constexpr bool overflows = O == Overflow::ieee && is_fp8_v<To>;
   if constexpr (::cuda::std::is_same_v<From, To> || (!snaps && !overflows)) {
     return cast_pack<To>(from);
+  } else if constexpr (is_packed<To> && !holds_integers<To> && !is_wider_than_float<From>) {
+    // Their conversion would take as many instructions as the rounding. They have no NaN.
+    Pack<unsigned, N> prefixes;
+    ROWFUSE_UNROLL
+    for (int i = 0; i < N; ++i) {
+      const float value = exact::at_most(widen<float>(from[i]), Format<To>::max);
+      prefixes[i] = rounded_prefix<To, R>(exact::maximum(value, Format<To>::lowest), noise[i]);
+    }
+    return pack_codes<To>(prefixes);
   } else {
     using Real = ::cuda::std::conditional_t<is_wider_than_float<From>, double, float>;
     Pack<Real, N> values;

@@ -204,6 +204,19 @@ ROWFUSE_HOST_DEVICE float to_float(double a) {
 
 namespace detail {
 
+/// a * `power`, a power of two, rounded toward zero where it is subnormal.
+ROWFUSE_HOST_DEVICE float scaled_toward_zero(float a, float power) {
+#ifdef __CUDA_ARCH__
+  float product;
+  asm("mul.rz.f32 %0, %1, %2;" : "=f"(product) : "f"(a), "f"(power));
+  return product;
+#else
+  const float product = exact::mul(a, power);
+  const bool rounded_up = exact::magnitude(product) / power > exact::magnitude(a);
+  return exact::from_bits(exact::to_bits(product) - (rounded_up ? 1U : 0U));
+#endif
+}
+
 /// The least power of two at or above a positive, normal `a`.
 ROWFUSE_HOST_DEVICE float power_of_two_above(float a) {
   return exact::from_bits((exact::to_bits(a) + 0x7FFFFFU) & 0x7F800000U);

@@ -73,6 +73,16 @@ class Minifloat {
     return magnitudes | (signs & sign_mask);
   }
 
+  /// The codes that begin the bits of floats within range, scaled as in `from_code`.
+  template <int N>
+  ROWFUSE_HOST_DEVICE static unsigned to_codes(const unsigned* prefixes) {
+    unsigned codes = 0;
+    ROWFUSE_UNROLL
+    for (int i = N - 1; i >= 0; --i)
+      codes = shift_in(codes, (prefixes[i] & 0x80000000U) | (prefixes[i] << (8 - E)));
+    return codes;
+  }
+
  private:
   static constexpr unsigned all_ones = (1U << (E + M)) - 1;
 

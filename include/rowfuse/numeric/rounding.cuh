@@ -65,6 +65,22 @@ ROWFUSE_HOST_DEVICE Real beyond_range(Real value, Real largest) {
   return R == Rounding::toward_zero && is_finite ? (value < 0 ? -largest : largest) : value;
 }
 
+/// Scaled so that its subnormals fall on float's, a format is a prefix of float's bits. That serves
+/// if the scaling keeps as many bits of a fraction as the noise has.
+template <class T>
+inline constexpr bool rounds_as_prefix =
+    Format<T>::min_exponent <= -126 ||
+    (Format<T>::min_exponent <= 0 && 23 - Format<T>::mantissa_bits >= 16);
+
+/// The bits of `value`, scaled in that way, whose prefix is rounded toward zero or stochastically.
+template <class T, Rounding R>
+ROWFUSE_HOST_DEVICE unsigned rounded_prefix(float value, [[maybe_unused]] unsigned noise) {
+  if constexpr (Format<T>::min_exponent > -126)
+    value = scaled_toward_zero(value, two_to<-126 - Format<T>::min_exponent>);
+  const unsigned nudge = (noise << 16U) >> 1U >> (8 + Format<T>::mantissa_bits);
+  return exact::to_bits(value) + (R == Rounding::stochastic ? nudge : 0);
+}
+
 /// Rounds toward zero or stochastically to a value of `T`.
 template <class T, Rounding R>
 ROWFUSE_HOST_DEVICE float snap(float value, [[maybe_unused]] unsigned noise) {
@@ -83,11 +99,11 @@ ROWFUSE_HOST_DEVICE float snap(float value, [[maybe_unused]] unsigned noise) {
   } else {
     constexpr int mantissa = Format<T>::mantissa_bits;
     float snapped = 0.0F;
-    if constexpr (Format<T>::min_exponent <= -126) {
-      // With float's exponents, the format is a prefix of float's bits.
+    if constexpr (rounds_as_prefix<T>) {
       constexpr int dropped = 23 - mantissa;
-      const unsigned nudge = R == Rounding::stochastic ? (noise << 16U) >> 1U >> (31 - dropped) : 0;
-      snapped = exact::from_bits((exact::to_bits(value) + nudge) >> dropped << dropped);
+      snapped = exact::from_bits(rounded_prefix<T, R>(value, noise) >> dropped << dropped);
+      if constexpr (Format<T>::min_exponent > -126)
+        snapped = exact::mul(snapped, two_to<126 + Format<T>::min_exponent>);
     } else {
       snapped = by_adding(binade_of<Format<T>::min_exponent>(value), two_to<-mantissa>);
     }
