@@ -36,8 +36,7 @@ class PackTeam : public ClusterLayout<PackTeam> {
       state = from_lane(state, source, block_.size(), LaneTeam::mask());
     } else {
       // The barrier of the merge before this has seen all of its slots read.
-      extern __shared__ uint4 staging[];
-      auto& states = *reinterpret_cast<WarpStates<State, max_team_size>*>(staging);
+      auto& states = *reinterpret_cast<WarpStates<State, max_team_size>*>(staging_memory());
       states.slots[threadIdx.x] = states.slot_of(state);
       __syncthreads();
       state = states.get(source, statistic);

@@ -17,6 +17,11 @@ inline constexpr unsigned word_bytes = sizeof(uint4);
 /// The dynamic shared memory that each thread needs: for its packs, and for the shift of its row.
 inline constexpr unsigned staging_bytes = 64 + word_bytes;
 
+ROWFUSE_DEVICE char* staging_memory() {
+  extern __shared__ uint4 staging[];
+  return reinterpret_cast<char*>(staging);
+}
+
 /// How many packs of a thread can be staged at once.
 template <class Pack>
 inline constexpr int stageable_packs = (staging_bytes - word_bytes) / sizeof(Pack);
@@ -74,7 +79,6 @@ template <int Packs, class T, int N>
 ROWFUSE_DEVICE void store_staged(T* first, const Pack<T, N>* packs, int left, unsigned lanes) {
   using Address = ::cuda::std::uintptr_t;
   constexpr unsigned pack_bytes = sizeof(Pack<T, N>);
-  extern __shared__ uint4 staging[];
   const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
   const unsigned lane = thread & (lanes - 1);
   const int cols =
@@ -87,7 +91,7 @@ ROWFUSE_DEVICE void store_staged(T* first, const Pack<T, N>* packs, int left, un
   constexpr int words = (Packs * pack_bytes + word_bytes - 1) / word_bytes;
   const auto region = [&] {
     const unsigned skipped = (thread - run.lane) * staging_bytes;
-    return reinterpret_cast<char*>(staging) + skipped;
+    return staging_memory() + skipped;
   };
 
   if (lanes == warp_size) {

@@ -99,7 +99,7 @@ ROWFUSE_DEVICE Share share_of(const Work& work, [[maybe_unused]] const Team& tea
   const Index first_col = Index{segment} * static_cast<unsigned>(capacity);
   const int cols = segment + 1 == work.segments_per_row ? work.last_cols : capacity;
   if constexpr (Team::holds_scope) {
-    Index own = row;
+    Index own = row;  // NOLINT(misc-const-correctness)
     if constexpr (runs_in_squares<Stages>) own = row * block_side + team.row();
     return {own < work.rows ? own : work.rows - 1, first_col, own < work.rows ? cols : 0};
   } else {

@@ -30,9 +30,9 @@ struct PartStarts {
   unsigned cuts = 0;
 
   ROWFUSE_HOST_DEVICE Index operator()(unsigned part) const {
-    const Index within =
+    const unsigned within =
         (part & ((1U << cuts) - 1)) * (unsigned{Tile<4, true>::capacity(max_team_size)} >> cuts);
-    return (part >> cuts) * part_cols + (within < part_cols ? within : part_cols);
+    return (part >> cuts) * part_cols + (within < part_cols ? Index{within} : part_cols);
   }
 };
 

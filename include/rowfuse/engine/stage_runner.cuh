@@ -148,6 +148,18 @@ ROWFUSE_HOST_DEVICE void add_to_columns(const S& stage, const State& state, cons
   }
 }
 
+/// A sink's operands, with a scale that it measures if the team holds all of its scope.
+template <class S, class Fetched, class Team, class Tile>
+ROWFUSE_HOST_DEVICE decltype(auto) with_scope_measured(
+    [[maybe_unused]] const S& stage, const Fetched& fetched, [[maybe_unused]] Team& team,
+    [[maybe_unused]] const Tile& tile, [[maybe_unused]] const typename Tile::Values& values) {
+  if constexpr (S::measures && Team::holds_scope) {
+    return measure_scope(stage, fetched, team, tile, values);
+  } else {
+    return fetched;
+  }
+}
+
 /// Maps or writes a fetched tile. Sinks run only if `Write`. `decoded` tracks whether the values
 /// are still those of a source that `decodes`.
 template <bool Write, class S, class State, class Fetched, class Pass, class Tile>
@@ -172,12 +184,8 @@ ROWFUSE_HOST_DEVICE void apply_stage(const S& stage, const State& state, const F
     for (int p = 0; p < Tile::packs; ++p) narrowed[p] = values[p];
     if (S::largest > 0 && decoded) saturate_finite(narrowed, S::largest);
     if (!pass.measuring) {
-      if constexpr (S::measures && Pass::Team::holds_scope) {
-        run_sink(stage, state, measure_scope(stage, fetched, pass.team, own, narrowed), pass, own,
-                 narrowed);
-      } else {
-        run_sink(stage, state, fetched, pass, own, narrowed);
-      }
+      run_sink(stage, state, with_scope_measured(stage, fetched, pass.team, own, narrowed), pass,
+               own, narrowed);
       if constexpr (S::records_peak) record_peak(stage, fetched, pass, own, values);
     } else if constexpr (S::measures && !Pass::Team::holds_scope) {
       measure_tile(stage, fetched, pass.team, own, narrowed);
